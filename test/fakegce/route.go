@@ -1,0 +1,202 @@
+package fakegce
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const defaultPriority = 1000
+
+// RouteState is how far a route has come.
+type RouteState string
+
+// The states of a route.
+const (
+	Creating RouteState = "creating"
+	Finished RouteState = "finished"
+	Deleting RouteState = "deleting"
+	// Absent is seen only in events and operations.
+	Absent RouteState = "absent"
+)
+
+// Route is a static route.
+type Route struct {
+	// Network is the name of a network in Project.
+	Project, Name, Network string
+	Dest                   netip.Prefix
+	Description            string
+	Priority               int
+
+	// One of these is set. NextHopGateway is a name such as default-internet-gateway.
+	NextHopVM      VMRef
+	NextHopIP      netip.Addr
+	NextHopGateway string
+
+	// The Server sets the rest. Creator is empty after PutRoute, and FinishedAt
+	// is zero until the insert has taken effect.
+	State      RouteState
+	Creator    string
+	FinishedAt time.Time
+}
+
+type route struct {
+	entry
+	Route
+	network  *network
+	ofSubnet bool
+	// With created and FinishedAt, these tell the state at a past time. Only
+	// the latest delete is remembered.
+	deleteBegan, deleteFailed, gone time.Time
+}
+
+func (r *route) stateAt(t time.Time) RouteState {
+	reached := func(moment time.Time) bool { return !moment.IsZero() && !moment.After(t) }
+	switch {
+	case r.ofSubnet:
+		return Finished
+	case !reached(r.created), reached(r.gone):
+		return Absent
+	case !reached(r.FinishedAt):
+		return Creating
+	case reached(r.deleteBegan) && !reached(r.deleteFailed):
+		return Deleting
+	default:
+		return Finished
+	}
+}
+
+func routePath(project, name string) string { return "projects/" + project + "/global/routes/" + name }
+
+// newRoute makes a route that is not stored yet.
+func (s *Server) newRoute(spec Route) *route {
+	spec.State, spec.FinishedAt = Absent, time.Time{}
+	return &route{entry: s.newEntry(spec.Name), Route: spec, network: s.network(spec.Project, spec.Network)}
+}
+
+func (s *Server) addRoute(r *route, state RouteState) {
+	if r.State = state; state == Finished {
+		r.FinishedAt = r.created
+	}
+	p := s.project(r.Project)
+	p.routes[r.Name] = r
+	p.routeList.add(r)
+	if !r.ofSubnet {
+		r.network.staticRoutes++
+		s.byDest = slices.Insert(s.byDest, s.destIndex(r.Dest, r.seq), r)
+	}
+}
+
+func (s *Server) dropRoute(r *route) {
+	r.State, r.gone = Absent, time.Now()
+	delete(s.project(r.Project).routes, r.Name)
+	r.network.staticRoutes--
+	i := s.destIndex(r.Dest, r.seq)
+	s.byDest = slices.Delete(s.byDest, i, i+1)
+}
+
+// compareDest puts a range just before all that lie inside it.
+func compareDest(a, b netip.Prefix) int {
+	return cmp.Or(a.Addr().Compare(b.Addr()), cmp.Compare(a.Bits(), b.Bits()))
+}
+
+func (s *Server) destIndex(dest netip.Prefix, seq uint64) int {
+	i, _ := slices.BinarySearchFunc(s.byDest, dest, func(r *route, dest netip.Prefix) int {
+		return cmp.Or(compareDest(r.Dest, dest), cmp.Compare(r.seq, seq))
+	})
+	return i
+}
+
+// PutRoute makes a finished route at once, in place of any of the same name,
+// and returns it with its defaults filled in. It needs a Name and a Dest, and
+// checks neither quota nor next hop. A Priority of zero means 1000.
+func (s *Server) PutRoute(spec Route) Route {
+	defer s.lock()()
+	if spec.Name == "" || !spec.Dest.IsValid() {
+		panic("fakegce: a route needs a Name and a Dest")
+	}
+	n := s.network(spec.Project, spec.Network)
+	spec.Project, spec.Network, spec.Dest = n.Project, n.Name, spec.Dest.Masked()
+	spec.Priority, spec.Creator = cmp.Or(spec.Priority, defaultPriority), ""
+	if spec.NextHopVM.Name != "" {
+		spec.NextHopVM = s.fullRef(spec.NextHopVM)
+	}
+	s.removeRoute(spec.Project, spec.Name)
+	r := s.newRoute(spec)
+	s.addRoute(r, Finished)
+	s.notify(Event{Kind: RoutePut, Route: r.Route})
+	return r.Route
+}
+
+// RemoveRoute deletes the default project's route of that name at once, and
+// reports whether there was one. An operation on it runs on, to no effect.
+func (s *Server) RemoveRoute(name string) bool { return s.RemoveRouteIn("", name) }
+
+// RemoveRouteIn is RemoveRoute for any project.
+func (s *Server) RemoveRouteIn(project, name string) bool {
+	defer s.lock()()
+	return s.removeRoute(project, name)
+}
+
+func (s *Server) removeRoute(project, name string) bool {
+	r := s.project(project).routes[name]
+	if r == nil || r.ofSubnet {
+		return false
+	}
+	s.dropRoute(r)
+	s.notify(Event{Kind: RouteRemoved, Route: r.Route})
+	return true
+}
+
+// Route returns the default project's static route of that name.
+func (s *Server) Route(name string) (Route, bool) {
+	defer s.rlock()()
+	if r := s.project("").routes[name]; r != nil && !r.ofSubnet {
+		return r.Route, true
+	}
+	return Route{}, false
+}
+
+// Routes returns the static routes of all projects and networks, unfinished
+// ones too, ordered by Dest. Subnet routes are left out.
+func (s *Server) Routes() []Route {
+	defer s.rlock()()
+	out := make([]Route, len(s.byDest))
+	for i, r := range s.byDest {
+		out[i] = r.Route
+	}
+	return out
+}
+
+// RoutesTo returns those of Routes whose Dest is dest, without a scan.
+func (s *Server) RoutesTo(dest netip.Prefix) []Route {
+	defer s.rlock()()
+	return s.appendRoutesTo(nil, dest.Masked())
+}
+
+// RoutesOverlapping returns those of Routes whose Dest overlaps dest, without a scan.
+func (s *Server) RoutesOverlapping(dest netip.Prefix) []Route {
+	defer s.rlock()()
+	var out []Route
+	for bits := range dest.Bits() {
+		out = s.appendRoutesTo(out, netip.PrefixFrom(dest.Addr(), bits).Masked())
+	}
+	for _, r := range s.byDest[s.destIndex(dest.Masked(), 0):] {
+		if !dest.Contains(r.Dest.Addr()) {
+			break
+		}
+		out = append(out, r.Route)
+	}
+	return out
+}
+
+func (s *Server) appendRoutesTo(out []Route, dest netip.Prefix) []Route {
+	for _, r := range s.byDest[s.destIndex(dest, 0):] {
+		if r.Dest != dest {
+			break
+		}
+		out = append(out, r.Route)
+	}
+	return out
+}
