@@ -83,6 +83,9 @@ func (s *Server) serveAuth(r *http.Request, body []byte, caller string) (reply, 
 		defer s.lock()()
 		return handle(r, body), nil
 	}, func() {})
+	if err == nil && (method == MetadataGet || method == MetadataToken) {
+		rep.header.Set("Metadata-Flavor", "Google")
+	}
 	s.settle(rec, fault, rep, err)
 	return rep, err
 }
@@ -119,20 +122,18 @@ func (s *Server) serveTokenURL(r *http.Request, _ []byte) reply {
 
 func (s *Server) serveMetadata(r *http.Request, _ []byte) reply {
 	key, ok := strings.CutPrefix(r.URL.Path, metadataPath)
-	var rep reply
 	switch {
 	case r.URL.Path == "/":
-		rep = textReply("computeMetadata/\n")
+		return textReply("computeMetadata/\n")
 	case !ok:
 		return notFoundPage()
 	case r.Header.Get("Metadata-Flavor") != "Google":
-		rep = newReply(http.StatusForbidden, "text/html; charset=UTF-8", []byte("Missing Metadata-Flavor:Google header."))
+		rep := newReply(http.StatusForbidden, "text/html; charset=UTF-8", []byte("Missing Metadata-Flavor:Google header."))
 		rep.refusal = RefusedPermission
+		return rep
 	default:
-		rep = s.metadataValue(key)
+		return s.metadataValue(key)
 	}
-	rep.header.Set("Metadata-Flavor", "Google")
-	return rep
 }
 
 func (s *Server) metadataValue(key string) reply {
