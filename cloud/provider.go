@@ -1,0 +1,119 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+)
+
+// The errors of [Provider.Target] and [Provider.Get] that are answers, not faults.
+var (
+	// ErrForeignNode means that the Node belongs to another cloud.
+	ErrForeignNode = errors.New("the Node belongs to another cloud")
+	// ErrNeedsLookup means that only [VMFinder.FindVMs] can tell.
+	ErrNeedsLookup = errors.New("the Node's VM has to be looked up")
+	// ErrNoRoute means that no route has the name.
+	ErrNoRoute = errors.New("no such route")
+	// ErrForeignRoute means that the route of that name is someone else's.
+	ErrForeignRoute = errors.New("the route is someone else's")
+)
+
+// Provider reads and writes the routes of one cluster. Each of its requests pays
+// the process's rate limits and none is retried, except by Wait. Failures are
+// of type [*Error].
+type Provider interface {
+	// Connect learns whatever the configuration left out. It must succeed once
+	// before any other method is used, and costs nothing after that.
+	Connect(ctx context.Context) error
+
+	// Target says where a Node's routes lead, without asking the cloud.
+	Target(node Node) (Target, error)
+	// RouteName returns the name for a Node's route. Choice counts from zero,
+	// and goes up when the earlier names are taken.
+	RouteName(node Node, podRange netip.Prefix, choice int) string
+
+	// List returns the cluster's routes. Some may be unfinished.
+	List(ctx context.Context) (Listing, error)
+	// Get returns one of the cluster's routes, as it is now.
+	Get(ctx context.Context, name string) (Route, error)
+	// Operations returns the running operations on the cluster's route names,
+	// and those that ended a moment ago, newest first.
+	Operations(ctx context.Context) ([]Operation, error)
+
+	// Send starts a write.
+	Send(ctx context.Context, write Write) (Operation, error)
+	// Wait returns the result of an operation, once it has ended. It outlasts
+	// failures to ask.
+	Wait(ctx context.Context, operation Operation) error
+}
+
+// Listing is the answer to [Provider.List].
+type Listing struct {
+	Routes []Route
+	// Reserved holds names that we could have chosen, but that someone else's
+	// routes have.
+	Reserved []string
+}
+
+// Action is what a write does to a route.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Delete Action = "delete"
+)
+
+// Write is a request to create or delete a route.
+type Write struct {
+	Action Action
+	Route  Route
+	// Node is whom a new route is for.
+	Node Node
+	// RequestID is a UUID. A write that repeats one is not carried out twice.
+	RequestID string
+	// BeforeSend, if set, runs once the write has its token. If it fails,
+	// nothing is sent and Send returns an error that wraps its own.
+	BeforeSend func() error
+}
+
+// Operation is a write that the cloud has accepted.
+type Operation struct {
+	ID        string
+	Action    Action
+	RouteName string
+	// Started is by the cloud's clock, and zero if unknown.
+	Started time.Time
+	Done    bool
+	// Err is the result of an operation that is done.
+	Err error
+}
+
+// VMFinder is a [Provider] that can ask the cloud about machines.
+type VMFinder interface {
+	// FindVMs returns a result for each Node, in order.
+	FindVMs(ctx context.Context, nodes []Node) ([]Found, error)
+	// LiveHops reports which of the next hops lead to a VM that exists.
+	LiveHops(ctx context.Context, hops []NextHop) (map[NextHop]bool, error)
+}
+
+// Found is the target of a Node that was looked up, or why it has none.
+type Found struct {
+	Target Target
+	Err    error
+}
+
+// Surveyor is a [Provider] that can see the routes of the cluster's neighbours.
+type Surveyor interface {
+	// ForeignRoutes returns the routes on our network that are not ours.
+	ForeignRoutes(ctx context.Context) ([]ForeignRoute, error)
+}
+
+// ForeignRoute is someone else's route.
+type ForeignRoute struct {
+	Route
+	// Cluster is the name prefix of another cluster's node route, and empty for
+	// any other route.
+	Cluster string
+}

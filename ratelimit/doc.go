@@ -1,0 +1,10 @@
+// Package ratelimit keeps a client inside its share of an API's quota. It knows
+// nothing of Kubernetes or of any cloud.
+//
+// [Limits] holds three token buckets (read, write and poll) and a [Semaphore].
+// Every request pays a bucket first, which [Transport] enforces for HTTP. The
+// caller reports each refusal, and the bucket then closes its [Gate], cuts its
+// rate once and, if the server named its limit, keeps to a share of that.
+//
+// All types are safe for concurrent use, and every wait ends with its context.
+package ratelimit

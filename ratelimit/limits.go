@@ -1,0 +1,197 @@
+package ratelimit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Config sizes a [Limits]. Every field must be positive.
+type Config struct {
+	Read, Write, Poll Budget
+	MaxInFlight       int
+	// QuotaShare is the part that we may use of a limit that the server names.
+	QuotaShare float64
+	Pacing     Pacing
+}
+
+// Pacing holds the intervals at which a [Limits] adapts.
+type Pacing struct {
+	// QuotaWindow is the fixed period over which the server counts calls.
+	QuotaWindow time.Duration
+	// Probe spaces the calls of a bucket that the server has refused.
+	Probe Backoff
+	// Recovery is how long a cut rate takes to regain its ceiling.
+	Recovery time.Duration
+	// SlotGrowth is how long a shrunken semaphore waits before it grows.
+	SlotGrowth time.Duration
+}
+
+// DefaultPacing suits quotas that are counted by the minute.
+func DefaultPacing() Pacing {
+	return Pacing{
+		QuotaWindow: time.Minute,
+		Probe:       Backoff{Initial: time.Second, Max: 8 * time.Second},
+		Recovery:    20 * time.Second,
+		SlotGrowth:  15 * time.Second,
+	}
+}
+
+// Limits is everything that one process may spend.
+type Limits struct {
+	// Slots is held from the start of a write to the end of its operation.
+	Slots *Semaphore
+
+	config   Config
+	buckets  [classCount]*bucket
+	observer atomic.Pointer[Observer]
+
+	mu     sync.Mutex
+	quotas map[string]namedQuota
+}
+
+// New returns limits with full buckets and open gates.
+func New(config Config) *Limits {
+	l := &Limits{
+		Slots:  NewSemaphore(config.MaxInFlight, config.Pacing.SlotGrowth),
+		config: config,
+		quotas: map[string]namedQuota{},
+	}
+	for class, budget := range config.budgets() {
+		l.buckets[class] = newBucket(budget, config.Pacing)
+	}
+	return l
+}
+
+func (c Config) budgets() [classCount]Budget {
+	return [...]Budget{Read: c.Read, Write: c.Write, Poll: c.Poll}
+}
+
+// Result says how a call ended, in the caller's own terms.
+type Result string
+
+// Observer hears of every call, for metrics. Both functions must be set.
+type Observer struct {
+	Waited   func(Class, time.Duration)
+	Finished func(Class, Result)
+}
+
+// Observe replaces the observer.
+func (l *Limits) Observe(observer Observer) { l.observer.Store(&observer) }
+
+// Call is one request on its way through the limits.
+type Call struct {
+	Class Class
+	Cost  int
+	// ExtraTime is added to the [Transport]'s timeout, for a long poll.
+	ExtraTime time.Duration
+	// BeforeSend, if set, runs once the tokens are paid. Its error stops the call.
+	BeforeSend func() error
+
+	pass     Pass
+	admitted bool
+}
+
+// Admitted reports whether the call was let out. If not, the server never saw it.
+func (c *Call) Admitted() bool { return c.admitted }
+
+// Admit blocks until the call has paid its bucket and may be sent.
+func (l *Limits) Admit(ctx context.Context, call *Call) error {
+	start := time.Now()
+	pass, err := l.buckets[call.Class].wait(ctx, call.Cost)
+	if err != nil {
+		return err
+	}
+	if observer := l.observer.Load(); observer != nil {
+		observer.Waited(call.Class, time.Since(start))
+	}
+	if call.BeforeSend != nil {
+		if err := call.BeforeSend(); err != nil {
+			return err
+		}
+	}
+	call.pass, call.admitted = pass, true
+	return nil
+}
+
+// Finished passes the end of a call to the observer.
+func (l *Limits) Finished(call *Call, result Result) {
+	if observer := l.observer.Load(); observer != nil {
+		observer.Finished(call.Class, result)
+	}
+}
+
+// Answered reports that the server dealt with a call, so it is not over quota.
+func (l *Limits) Answered(call *Call) { l.buckets[call.Class].answered(call.pass) }
+
+// Refusal is the server's answer to a call that was over a rate quota.
+type Refusal struct {
+	Reason     error // not nil
+	RetryAfter time.Duration
+	// If the server named its limit, Quota identifies it, Limit is its size in
+	// tokens a window, and SpentBy lists the classes that are known to draw on it.
+	Quota   string
+	Limit   int
+	SpentBy []Class
+}
+
+// maxRetryWindows caps Retry-After, so that one absurd value cannot stop a
+// bucket for good.
+const maxRetryWindows = 10
+
+// Refused closes the gate of a class, cuts its rate and learns the limit, if
+// one was named. A limit holds until a later refusal names another size: to
+// test it by going faster would be to take more than our share.
+func (l *Limits) Refused(class Class, refusal Refusal) {
+	if refusal.Limit > 0 {
+		l.learn(class, refusal)
+	}
+	bucket := l.buckets[class]
+	bucket.refused(refusal.Reason)
+
+	now, window := time.Now(), l.config.Pacing.QuotaWindow
+	bucket.gate.reschedule(func(next time.Time) time.Time {
+		if refusal.RetryAfter > 0 {
+			return now.Add(min(refusal.RetryAfter, maxRetryWindows*window))
+		}
+		if next.Sub(now) > l.config.Pacing.Probe.Max {
+			return next // set by the Retry-After of another call
+		}
+		// The quota comes back with the next window. Allow a little for clocks.
+		if refill := now.Truncate(window).Add(window + window/200); refill.Before(next) {
+			return refill
+		}
+		return next
+	})
+}
+
+func (l *Limits) learn(class Class, refusal Refusal) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	quota := l.quotas[refusal.Quota]
+	quota.limit, quota.spends[class] = refusal.Limit, true
+	for _, other := range refusal.SpentBy {
+		quota.spends[other] = true
+	}
+	l.quotas[refusal.Quota] = quota
+	for class, budget := range apportion(l.config.budgets(), l.quotas, l.config.QuotaShare, l.config.Pacing.QuotaWindow) {
+		l.buckets[class].setCeiling(budget)
+	}
+}
+
+// Status is the state of one bucket. Rates are in tokens a second.
+type Status struct {
+	// Configured ≥ Ceiling ≥ Current: a named limit lowers the ceiling, and a
+	// recent refusal the current rate.
+	Configured, Ceiling, Current float64
+	// Refusal is why the bucket's gate is closed, or nil.
+	Refusal error
+}
+
+// Status returns the state of a class's bucket.
+func (l *Limits) Status(class Class) Status {
+	bucket := l.buckets[class]
+	ceiling, current := bucket.rates()
+	return Status{Configured: l.config.budgets()[class].QPS, Ceiling: ceiling, Current: current, Refusal: bucket.gate.Reason()}
+}
