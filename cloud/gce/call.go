@@ -1,0 +1,140 @@
+package gce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+
+	"google.golang.org/api/googleapi"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/internal/outcome"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// method is an API method, with the tokens that Compute Engine charges for it.
+type method struct {
+	name        string
+	class       ratelimit.Class
+	cost        int
+	permissions string
+}
+
+var (
+	routesInsert   = method{"routes.insert", ratelimit.Write, 1, "compute.routes.create and compute.networks.updatePolicy"}
+	routesDelete   = method{"routes.delete", ratelimit.Write, 1, "compute.routes.delete and compute.networks.updatePolicy"}
+	routesGet      = method{"routes.get", ratelimit.Read, 1, "compute.routes.get"}
+	routesList     = method{"routes.list", ratelimit.Read, 1, "compute.routes.list"}
+	networksGet    = method{"networks.get", ratelimit.Read, 1, "compute.networks.get"}
+	projectsGet    = method{"projects.get", ratelimit.Read, 1, "compute.projects.get"}
+	instancesList  = method{"instances.aggregatedList", ratelimit.Read, 2, "compute.instances.list"}
+	operationsList = method{"globalOperations.list", ratelimit.Poll, 1, "compute.globalOperations.list"}
+	operationsWait = method{"globalOperations.wait", ratelimit.Poll, 2, "compute.globalOperations.get"}
+)
+
+var errMalformed = errors.New("the reply is malformed")
+
+// call makes one request within the rate limits. It returns a reply that is not
+// nil, or a [*cloud.Error].
+func call[Reply any](ctx context.Context, p *Provider, m method, beforeSend func() error, do func(context.Context) (*Reply, error)) (*Reply, error) {
+	// Fetch the access token first, so that requests do not bunch up behind it
+	// after they have paid.
+	if _, err := p.token(ctx); err != nil {
+		return nil, err
+	}
+	charge := &ratelimit.Call{Class: m.class, Cost: m.cost, BeforeSend: beforeSend}
+	if m == operationsWait {
+		charge.ExtraTime = p.options.Pacing.LongPoll
+	}
+	reply, err := do(ratelimit.WithCall(ctx, charge))
+	if err == nil && reply == nil {
+		err = errMalformed // the body was JSON's null
+	}
+	if err != nil {
+		err = p.failure(m, charge, err)
+	}
+	if charge.Admitted() && ctx.Err() == nil {
+		outcome.Report(p.options.Limits, charge, err)
+	}
+	return reply, err
+}
+
+func (p *Provider) failure(m method, charge *ratelimit.Call, err error) *cloud.Error {
+	if known, ok := errors.AsType[*cloud.Error](err); ok {
+		return known
+	}
+	if refusal, ok := errors.AsType[*googleapi.Error](err); ok {
+		return p.withRemedy(m, classify(m, parseRefusal(refusal)))
+	}
+	failure := &cloud.Error{Kind: cloud.Transient, Message: m.name + ": " + p.describe(err), Err: err}
+	network, _ := errors.AsType[*net.OpError](err)
+	if charge.Admitted() && (network == nil || network.Op != "dial") {
+		failure.Effect = cloud.Unanswered
+	}
+	return failure
+}
+
+// describe words an error that is no answer of the API, and names the flag of a
+// timeout that ran out.
+func (p *Provider) describe(err error) string {
+	text := err.Error()
+	if wrapper, ok := err.(*url.Error); ok { //nolint:errorlint // only the outermost adds nothing but a long URL
+		text = wrapper.Err.Error()
+	}
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" && network.Timeout() {
+		return tidy(text) + " (no connection within --route-connection-idle-timeout plus --route-connection-ping-timeout)"
+	}
+	if errors.Is(err, ratelimit.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Sprintf("%s (--route-request-timeout is %v)", tidy(text), p.options.RequestTimeout)
+	}
+	return tidy(text)
+}
+
+func (p *Provider) withRemedy(m method, failure *cloud.Error) *cloud.Error {
+	project := "PROJECT"
+	if s := p.site.Load(); s != nil {
+		project = s.NetworkProject
+		if m == instancesList {
+			project = s.Project
+		}
+	}
+	switch {
+	case failure.Kind == cloud.Denied:
+		failure.Remedy = fmt.Sprintf("grant %s on project %s", m.permissions, project)
+	case errors.Is(failure, errAPIOff):
+		failure.Remedy = "run: gcloud services enable compute.googleapis.com --project " + project
+	case failure.Kind == cloud.NoAccess:
+		failure.Remedy = p.credentialsRemedy()
+	case failure.Kind == cloud.RouteQuotaFull:
+		failure.Remedy = "raise the network's static route quota in project " + project + ", or delete unused routes"
+	}
+	return failure
+}
+
+const (
+	pageSize = 500 // the API's largest
+	// maxPages is far beyond any quota of routes or VMs. It ends a list whose
+	// page tokens never do.
+	maxPages = 2000
+)
+
+// eachPage calls fetch with each page token in turn, until fetch returns none.
+func eachPage(m method, fetch func(token string) (next string, err error)) error {
+	seen := map[string]bool{}
+	for token := ""; !seen[token] && len(seen) < maxPages; {
+		seen[token] = true
+		var err error
+		if token, err = fetch(token); err != nil || token == "" {
+			return err
+		}
+	}
+	return &cloud.Error{Kind: cloud.Transient, Message: m.name + ": the list's pages never end"}
+}
+
+// listOf returns the field mask of a list. Without nextPageToken in it, paging
+// would end silently after one page.
+func listOf(itemFields string) googleapi.Field {
+	return googleapi.Field("nextPageToken,items(" + itemFields + ")")
+}

@@ -1,0 +1,213 @@
+package gce
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	compute "google.golang.org/api/compute/v1"
+	"google.golang.org/api/googleapi"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// Causes that call for more than their kind's usual response.
+var (
+	errAPIOff     = errors.New("the API is not enabled")
+	errFilterCost = errors.New("the quota for filtered lists is spent")
+)
+
+// refusal is what an error reply or a failed operation says. The status alone
+// means little: 403 covers rate, concurrency, count and permission errors.
+type refusal struct {
+	status  int
+	message string
+	// reasons and the keys of details are folded, since the API spells each of
+	// them in several ways.
+	reasons     []string
+	details     map[string]string
+	retryAfter  time.Duration
+	inOperation bool
+	// unreadable is set when the body is not the API's, as from a proxy.
+	unreadable bool
+}
+
+func fold(word string) string { return strings.ToLower(strings.ReplaceAll(word, "_", "")) }
+
+func (r refusal) because(reasons ...string) bool {
+	return slices.ContainsFunc(reasons, func(reason string) bool { return slices.Contains(r.reasons, fold(reason)) })
+}
+
+func (r refusal) says(phrase string) bool {
+	return strings.Contains(strings.ToLower(r.message), phrase)
+}
+
+// parseRefusal reads the body itself, because the client library drops the
+// details of Compute Engine's errors.
+func parseRefusal(reply *googleapi.Error) refusal {
+	var body struct {
+		Error struct {
+			Message string
+			Errors  []struct{ Reason, Message string }
+			Details []struct {
+				Reason, RetryDelay  string
+				Metadata, Metadatas map[string]json.RawMessage
+			}
+		}
+	}
+	// A field of the wrong type is skipped, and the rest still counts.
+	_ = json.Unmarshal([]byte(reply.Body), &body)
+
+	r := refusal{status: reply.Code, message: body.Error.Message, details: map[string]string{}}
+	for _, item := range body.Error.Errors {
+		r.reasons = append(r.reasons, fold(item.Reason))
+		r.message = cmp.Or(r.message, item.Message)
+	}
+	for _, detail := range body.Error.Details {
+		r.reasons = append(r.reasons, fold(detail.Reason))
+		for _, metadata := range []map[string]json.RawMessage{detail.Metadata, detail.Metadatas} {
+			for key, value := range metadata {
+				r.details[fold(key)] = strings.Trim(string(value), `"`)
+			}
+		}
+		if delay, err := time.ParseDuration(detail.RetryDelay); err == nil {
+			r.retryAfter = max(delay, 0)
+		}
+	}
+	r.retryAfter = cmp.Or(parseRetryAfter(reply.Header.Get("Retry-After"), time.Now()), r.retryAfter)
+	r.unreadable = r.message == "" && len(r.reasons) == 0
+	return r
+}
+
+func parseRetryAfter(header string, now time.Time) time.Duration {
+	if seconds, err := strconv.ParseUint(header, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(header); err == nil {
+		return max(at.Sub(now), 0)
+	}
+	return 0
+}
+
+// operationRefusal reads a finished operation, and reports whether it failed.
+func operationRefusal(op *compute.Operation) (refusal, bool) {
+	r := refusal{status: int(op.HttpErrorStatusCode), details: map[string]string{}, inOperation: true}
+	if op.Error == nil {
+		r.message = op.HttpErrorMessage
+		return r, r.status >= http.StatusBadRequest
+	}
+	for _, item := range op.Error.Errors {
+		if item == nil {
+			continue
+		}
+		r.reasons = append(r.reasons, fold(item.Code))
+		r.message = cmp.Or(r.message, item.Message, item.Code)
+		for _, detail := range item.ErrorDetails {
+			if detail == nil || detail.ErrorInfo == nil {
+				continue
+			}
+			r.reasons = append(r.reasons, fold(detail.ErrorInfo.Reason))
+			for key, value := range detail.ErrorInfo.Metadatas {
+				r.details[fold(key)] = value
+			}
+		}
+	}
+	return r, true
+}
+
+// classify sorts a refusal of a method into its kind.
+func classify(m method, r refusal) *cloud.Error {
+	failure := &cloud.Error{Kind: kindOf(m, r), RetryAfter: r.retryAfter}
+	failure.Message = m.name + ": " + cmp.Or(tidy(r.message), "the reply gives no reason")
+	if r.status != 0 {
+		failure.Message += fmt.Sprintf(" [HTTP %d]", r.status)
+	}
+	switch failure.Kind {
+	case cloud.RateLimited:
+		if strings.Contains(r.details["quotametric"], "filtered_list") || r.says("filtered list") || r.says("filtered_list") {
+			failure.Err = errFilterCost // not a quota of calls, so its size is no use
+		} else {
+			failure.Quota = namedQuota(m, r)
+		}
+	case cloud.NoAccess:
+		if r.status != http.StatusUnauthorized {
+			failure.Err = errAPIOff
+		}
+	case cloud.Conflict, cloud.NotFound:
+		failure.Effect = cloud.Unclear
+	case cloud.Transient:
+		if !r.inOperation && (r.unreadable || r.status != http.StatusBadRequest) {
+			failure.Effect = cloud.Unanswered
+		}
+	}
+	return failure
+}
+
+func kindOf(m method, r refusal) cloud.Kind {
+	missing := r.status == http.StatusNotFound || r.because("notFound", "RESOURCE_NOT_FOUND")
+	switch {
+	case r.because("CONCURRENT_OPERATIONS_QUOTA_EXCEEDED"), strings.Contains(r.details["quotametric"], "concurrent_operations"):
+		return cloud.TooManyOperations
+	case r.because("quotaExceeded") && m == routesInsert && !r.says("per minute"):
+		return cloud.RouteQuotaFull
+	case r.status == http.StatusTooManyRequests,
+		r.because("rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded", "quotaExceeded", "RESOURCE_OPERATION_RATE_EXCEEDED"):
+		return cloud.RateLimited
+	case r.status == http.StatusUnauthorized, r.because("accessNotConfigured", "SERVICE_DISABLED"):
+		return cloud.NoAccess
+	case r.unreadable, r.status >= http.StatusInternalServerError, r.status == http.StatusRequestTimeout,
+		r.says("operation in progress"): // only its message marks a peering change as passing
+		return cloud.Transient
+	case r.status == http.StatusForbidden, r.because("forbidden", "PERMISSIONS_ERROR"):
+		return cloud.Denied
+	case r.status == http.StatusConflict, r.because("alreadyExists", "RESOURCE_ALREADY_EXISTS", "resourceNotReady"):
+		return cloud.Conflict
+	case m == routesInsert && r.says("instances/") && (missing || r.says("not found") || r.says("does not exist")):
+		return cloud.NoVM
+	case missing && m != routesInsert:
+		return cloud.NotFound
+	case missing, r.status >= http.StatusBadRequest, r.because("INVALID_FIELD_VALUE", "INVALID_USAGE"):
+		return cloud.Invalid
+	}
+	return cloud.Transient
+}
+
+// namedQuota returns the limit that a rate refusal names, if it is one of a minute.
+func namedQuota(m method, r refusal) cloud.Quota {
+	limit, err := strconv.Atoi(r.details["quotalimitvalue"])
+	period := fold(r.details["quotalimit"])
+	if err != nil || limit <= 0 || strings.Contains(period, "perday") || strings.Contains(period, "second") {
+		return cloud.Quota{}
+	}
+	quota := cloud.Quota{Name: cmp.Or(r.details["quotametric"], period), PerMinute: limit}
+	switch {
+	case strings.HasSuffix(quota.Name, "global_requests"):
+		quota.SpentBy = ratelimit.Classes()
+	case m.class != ratelimit.Write:
+		quota.SpentBy = []ratelimit.Class{ratelimit.Read, ratelimit.Poll}
+	}
+	return quota
+}
+
+// maxTextLength keeps text from outside fit for a condition or an event.
+const maxTextLength = 400
+
+// tidy makes one short line of text from outside.
+func tidy(text string) string {
+	cut := len(text) > maxTextLength
+	words := strings.FieldsFunc(strings.ToValidUTF8(text[:min(len(text), maxTextLength)], ""), func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	})
+	if cut {
+		words = append(words, "...")
+	}
+	return strings.Join(words, " ")
+}

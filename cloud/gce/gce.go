@@ -1,0 +1,135 @@
+// Package gce is the route provider for Google Compute Engine.
+//
+// It spends one call on a route: the next hop comes from the Node's provider ID,
+// and one shared tracker follows all operations. Importing it registers nothing.
+package gce
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	compute "google.golang.org/api/compute/v1"
+	"google.golang.org/api/option"
+	"k8s.io/klog/v2"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/gce/internal/environ"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// Options configures a [Provider].
+type Options struct {
+	ClusterName string
+	// ConfigFile is the path of a gce.conf, or empty for none.
+	ConfigFile string
+	// Project, NetworkProject, Network and Endpoint override the file, where set.
+	Project, NetworkProject, Network, Endpoint string
+	// DefaultCredentials selects application default credentials, instead of the
+	// metadata server's, when the file has no token-url.
+	DefaultCredentials bool
+
+	Limits         *ratelimit.Limits
+	RequestTimeout time.Duration
+	// An HTTP/2 connection that is silent for IdleTimeout is pinged, and dropped
+	// if it does not answer within PingTimeout.
+	IdleTimeout, PingTimeout time.Duration
+	// Transport, if set, carries every request in place of the network.
+	Transport http.RoundTripper
+	Pacing    Pacing
+}
+
+// Pacing holds the intervals at which operations are followed.
+type Pacing struct {
+	// Poll is the time between two reads of the list of operations.
+	Poll time.Duration
+	// PollRetry spaces polls that fail.
+	PollRetry ratelimit.Backoff
+	// LongPoll is how long the server may hold a wait call.
+	LongPoll time.Duration
+	// RecentOperation is how long a list of routes may lag behind an operation's end.
+	RecentOperation time.Duration
+}
+
+// DefaultPacing suits the real API.
+func DefaultPacing() Pacing {
+	return Pacing{
+		Poll:            1250 * time.Millisecond,
+		PollRetry:       ratelimit.Backoff{Initial: time.Second, Max: 10 * time.Second},
+		LongPoll:        2 * time.Minute,
+		RecentOperation: time.Minute,
+	}
+}
+
+// Provider manages one cluster's routes on one network.
+type Provider struct {
+	options Options
+	config  environ.Config
+	prefix  string // of route names, without the dash
+	tokens  *environ.Tokens
+	plain   *http.Client // for metadata and tokens, which spend no Compute quota
+	service *compute.Service
+	tracker *tracker
+
+	site          atomic.Pointer[site] // set by Connect
+	unfiltered    atomic.Bool          // the cloud has refused to filter our lists
+	instancePages atomic.Int64         // in the last whole list of VMs
+}
+
+var (
+	_ cloud.Provider = (*Provider)(nil)
+	_ cloud.VMFinder = (*Provider)(nil)
+	_ cloud.Surveyor = (*Provider)(nil)
+)
+
+// New checks the options and reads the config file. It makes no request.
+func New(ctx context.Context, options Options) (*Provider, error) {
+	prefix, err := namePrefix(options.ClusterName)
+	if err != nil {
+		return nil, err
+	}
+	config, err := loadConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range config.Warnings {
+		klog.FromContext(ctx).Info("Warning about the cloud config", "file", options.ConfigFile, "warning", warning)
+	}
+
+	base := options.Transport
+	if base == nil {
+		base = networkTransport(options)
+	}
+	p := &Provider{options: options, config: config, prefix: prefix}
+	p.plain = &http.Client{Transport: base, Timeout: options.RequestTimeout}
+	p.tokens = config.Tokens(p.plain)
+	p.tracker = newTracker(p)
+
+	clientOptions := []option.ClientOption{option.WithHTTPClient(p.apiClient(base))}
+	if config.APIEndpoint != "" {
+		clientOptions = append(clientOptions, option.WithEndpoint(config.APIEndpoint))
+	}
+	if p.service, err = compute.NewService(ctx, clientOptions...); err != nil {
+		return nil, fmt.Errorf("creating the Compute Engine client: %w", err)
+	}
+	p.service.UserAgent = "routepace (gzip)" // Google compresses only for agents that say so
+	return p, nil
+}
+
+func loadConfig(options Options) (environ.Config, error) {
+	config, err := environ.Load(options.ConfigFile)
+	if err != nil {
+		return config, fmt.Errorf("--cloud-config: %w", err)
+	}
+	config.ProjectID = cmp.Or(options.Project, config.ProjectID)
+	config.NetworkProjectID = cmp.Or(options.NetworkProject, config.NetworkProjectID)
+	config.NetworkName = cmp.Or(options.Network, config.NetworkName)
+	config.APIEndpoint = cmp.Or(options.Endpoint, config.APIEndpoint)
+	if options.DefaultCredentials && config.TokenURL == "" {
+		config.TokenURL = "nil"
+	}
+	return config, config.Validate()
+}

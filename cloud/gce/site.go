@@ -1,0 +1,125 @@
+package gce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	compute "google.golang.org/api/compute/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/gce/internal/environ"
+)
+
+// site is where the cluster's VMs and routes are.
+type site struct {
+	environ.Location
+	// networkProjectID is the ID of a network project that was given by number,
+	// if it could be learnt.
+	networkProjectID string
+}
+
+// Connect implements [cloud.Provider].
+func (p *Provider) Connect(ctx context.Context) error {
+	if p.site.Load() != nil {
+		return nil
+	}
+	location, err := p.config.Locate(ctx, p.plain)
+	if err != nil {
+		return &cloud.Error{Kind: cloud.Transient, Message: p.describe(err), Err: err}
+	}
+	s := &site{Location: location}
+	if isNumber(s.NetworkProject) {
+		if s.networkProjectID, err = p.projectID(ctx, location); err != nil {
+			return err
+		}
+	}
+	if p.site.CompareAndSwap(nil, s) {
+		klog.FromContext(ctx).Info("Using Compute Engine", "project", s.Project, "network", s.networkPath(), "credentials", p.tokens.Source())
+	}
+	return nil
+}
+
+// projectID turns the network project's number into the ID that provider IDs
+// use. It returns "" if we may not ask.
+func (p *Provider) projectID(ctx context.Context, at environ.Location) (string, error) {
+	network, err := call(ctx, p, networksGet, nil, func(ctx context.Context) (*compute.Network, error) {
+		return p.service.Networks.Get(at.NetworkProject, at.Network).Fields("selfLink").Context(ctx).Do()
+	})
+	if err == nil {
+		if id := parsePath(network.SelfLink).project; id != "" && !isNumber(id) {
+			return id, nil
+		}
+	} else if mayPass(err) {
+		return "", err
+	}
+	project, err := call(ctx, p, projectsGet, nil, func(ctx context.Context) (*compute.Project, error) {
+		return p.service.Projects.Get(at.NetworkProject).Fields("name").Context(ctx).Do()
+	})
+	if err == nil {
+		return project.Name, nil
+	}
+	if mayPass(err) {
+		return "", err
+	}
+	return "", nil
+}
+
+// mayPass reports whether asking again may get an answer.
+func mayPass(err error) bool {
+	kind := cloud.KindOf(err)
+	return kind != cloud.Denied && kind != cloud.NotFound && kind != cloud.Invalid
+}
+
+func isNumber(project string) bool {
+	return project != "" && strings.Trim(project, "0123456789") == ""
+}
+
+func (s *site) networkPath() string {
+	return fmt.Sprintf("projects/%s/global/networks/%s", s.NetworkProject, s.Network)
+}
+
+// isNetworkProject reports whether a VM's project is that of the network. If it
+// is not, this is a Shared VPC, and routes must name the VM by address.
+func (s *site) isNetworkProject(project string) bool {
+	if project == s.NetworkProject || project == s.networkProjectID {
+		return true
+	}
+	if s.networkProjectID != "" || isNumber(project) == isNumber(s.NetworkProject) {
+		return false
+	}
+	// An ID cannot be compared with a number. Take the VM to be in the
+	// configured project.
+	return s.Project == s.NetworkProject
+}
+
+// isNetwork reports whether a link names our network.
+func (s *site) isNetwork(link string) bool {
+	path := parsePath(link)
+	if path.name != s.Network {
+		return false
+	}
+	undecidable := s.networkProjectID == "" && isNumber(path.project) != isNumber(s.NetworkProject)
+	return path.project == "" || undecidable || s.isNetworkProject(path.project)
+}
+
+// Target implements [cloud.Provider].
+func (p *Provider) Target(node cloud.Node) (cloud.Target, error) {
+	if node.ProviderID == "" {
+		return cloud.Target{}, cloud.ErrNeedsLookup
+	}
+	vm, err := parseProviderID(node.ProviderID)
+	if errors.Is(err, cloud.ErrForeignNode) {
+		return cloud.Target{}, err
+	}
+	if err != nil {
+		return cloud.Target{}, &cloud.Error{Kind: cloud.Invalid, Message: err.Error(), Remedy: "register the Node again with a correct spec.providerID"}
+	}
+	target := cloud.Target{Addresses: node.InternalIPs()}
+	if p.site.Load().isNetworkProject(vm.project) {
+		target.VM = vm.vm()
+	}
+	return target, nil
+}
