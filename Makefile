@@ -1,0 +1,65 @@
+SHELL := bash
+.DEFAULT_GOAL := help
+
+PACKAGES ?= ./...
+FUZZTIME ?= 30s
+
+COMMANDS := cloud-controller-manager routectl loadtest
+
+# The newest client that a host cloud-controller-manager is known to bring.
+COMPAT_API_VERSION := v0.317.0
+
+DIST := $(foreach platform,linux_amd64 linux_arm64,$(COMMANDS:%=dist/%_$(platform))) \
+	dist/routectl_darwin_amd64 dist/routectl_darwin_arm64
+
+# A test that forgets its fake must not find a real metadata server.
+test soak bench fuzz: export GCE_METADATA_HOST := 127.0.0.1:1
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+.PHONY: build
+build: ## Build the commands into bin/
+	ldflags=$$(hack/ldflags.sh) && go build -ldflags "$$ldflags" -o bin/ $(COMMANDS:%=./cmd/%)
+
+.PHONY: demo
+demo: ## Run the load test against a fake cloud; needs only Go (ARGS=--help)
+	go run ./cmd/loadtest $(ARGS)
+
+# -count=1, because go test's cache cannot see the commands that tests build.
+.PHONY: test
+test: ## Run all tests with the race detector; installs etcd, kube-apiserver and Helm into .tools/
+	KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh) && HELM=$${HELM:-$$(hack/install-helm.sh)} && \
+		export KUBEBUILDER_ASSETS HELM && go test -race -count=1 -timeout 45m $(PACKAGES)
+
+.PHONY: lint
+lint: ## Run golangci-lint on code and tests
+	linter=$$(hack/install-golangci-lint.sh) && "$$linter" run --allow-serial-runners $(PACKAGES)
+
+.PHONY: soak
+soak: ## Simulate 10,000 random histories
+	go test ./test/sim -run TestHistories -histories=10000 -timeout 0
+
+.PHONY: bench
+bench: ## Run the benchmarks
+	go test -run '^$$' -bench . -benchmem -timeout 0 $(PACKAGES)
+
+.PHONY: fuzz
+fuzz: ## Run each fuzz target for FUZZTIME (30s)
+	hack/fuzz.sh $(FUZZTIME) $(PACKAGES)
+
+.PHONY: compat
+compat: ## Compile against a newer google.golang.org/api than go.mod's
+	hack/compat.sh $(COMPAT_API_VERSION) $(PACKAGES)
+
+.PHONY: dist
+dist: $(DIST) ## Build release binaries and their checksums into dist/ (VERSION=v1.2.3)
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) $(notdir $(DIST)) > SHA256SUMS
+
+# Each file is named COMMAND_OS_ARCH.
+dist_field = $(word $(1),$(subst _, ,$(@F)))
+.PHONY: $(DIST)
+$(DIST):
+	ldflags=$$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$(call dist_field,2) GOARCH=$(call dist_field,3) \
+		go build -trimpath -ldflags "-s -w $$ldflags" -o $@ ./cmd/$(call dist_field,1)

@@ -1,0 +1,80 @@
+package testenv
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+// startDir is read before any test can change folder.
+var startDir, startDirErr = os.Getwd()
+
+// ModuleRoot returns the folder that holds go.mod.
+func ModuleRoot(t testing.TB) string {
+	t.Helper()
+	must(t, "finding the current folder", startDirErr)
+	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	t.Fatalf("no go.mod at or above %s", startDir)
+	return ""
+}
+
+// builds maps a package to the func() error that builds it once.
+var builds sync.Map
+
+// Build compiles a command such as "./cmd/routectl", once per test process,
+// and returns the binary's path. It uses -race exactly when the test does, so
+// that the two share the build cache.
+func Build(t testing.TB, pkg string) string {
+	t.Helper()
+	root := ModuleRoot(t)
+	race := fmt.Sprintf("-race=%t", raceEnabled)
+	// The path is the same on every run, so that an unchanged command is not
+	// linked again, and differs between test packages, which run side by side.
+	binary := filepath.Join(root, ".tools", "testbin", filepath.Base(os.Args[0])+race, pkg)
+	build, _ := builds.LoadOrStore(pkg, sync.OnceValue(func() error {
+		cmd := exec.Command("go", "build", race, "-buildvcs=false", "-o", binary, pkg)
+		cmd.Dir = root
+		if output, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, output)
+		}
+		return nil
+	}))
+	must(t, "building "+pkg, build.(func() error)())
+	return binary
+}
+
+// Helm returns the path of Helm: $HELM, or the one that make installed.
+func Helm(t testing.TB) string {
+	t.Helper()
+	path := os.Getenv("HELM")
+	if path == "" {
+		path = filepath.Join(ModuleRoot(t), ".tools", "bin", "helm")
+	}
+	return requireTool(t, path, "run hack/install-helm.sh, or set HELM to its path")
+}
+
+func serverBinary(t testing.TB, name string) string {
+	t.Helper()
+	dir := os.Getenv("KUBEBUILDER_ASSETS")
+	if dir == "" {
+		dir = filepath.Join(ModuleRoot(t), ".tools", "bin")
+	}
+	return requireTool(t, filepath.Join(dir, name),
+		"run hack/install-control-plane.sh, or set KUBEBUILDER_ASSETS to a folder with etcd and kube-apiserver")
+}
+
+func requireTool(t testing.TB, path, remedy string) string {
+	t.Helper()
+	found, err := exec.LookPath(path)
+	if err != nil {
+		t.Fatalf("this test needs %s (%v): %s; \"make test\" installs it", filepath.Base(path), err, remedy)
+	}
+	return found
+}

@@ -1,0 +1,219 @@
+package testenv
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// Cluster is an etcd and a kube-apiserver with RBAC on, and no controllers.
+// Its fields are valid before it starts, and stay so across restarts.
+type Cluster struct {
+	// Address is the API server's host:port.
+	Address string
+	// CAFile holds the authority of the serving certificate, which is good for
+	// any port of 127.0.0.1 and so for a Relay too.
+	CAFile string
+	// AdminToken, AdminKubeconfig and Admin act as a member of system:masters.
+	AdminToken      string
+	AdminKubeconfig string
+	Admin           kubernetes.Interface
+
+	dir       string
+	etcdURL   string
+	etcd      *Process
+	apiserver *Process
+}
+
+// StartCluster starts a cluster that lasts as long as the test.
+func StartCluster(t testing.TB) *Cluster {
+	t.Helper()
+	c := PrepareCluster(t)
+	c.Start(t)
+	return c
+}
+
+// PrepareCluster returns a cluster that refuses connections until Start.
+func PrepareCluster(t testing.TB) *Cluster {
+	t.Helper()
+	c := prepareCluster(t, t.TempDir())
+	t.Cleanup(c.destroy)
+	return c
+}
+
+func prepareCluster(t testing.TB, dir string) *Cluster {
+	t.Helper()
+	c := &Cluster{Address: FreeAddress(t), AdminToken: rand.Text(), dir: dir}
+	c.CAFile, c.AdminKubeconfig = c.path("serving.crt"), c.path("admin.kubeconfig")
+
+	chain, servingKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
+	must(t, "making the serving certificate", err)
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	must(t, "making the service-account key", err)
+	for name, content := range map[string][]byte{
+		"serving.crt": chain,
+		"serving.key": servingKey,
+		"signing.key": signingKey,
+		"tokens.csv":  []byte(c.AdminToken + ",admin,admin,system:masters\n"),
+	} {
+		must(t, "writing "+name, os.WriteFile(c.path(name), content, 0o600))
+	}
+	c.writeKubeconfig(t, c.AdminKubeconfig, c.Address, c.AdminToken)
+	c.Admin, err = kubernetes.NewForConfig(c.RESTConfig(c.AdminToken))
+	must(t, "making the admin client", err)
+	return c
+}
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
+
+// Start starts the API server, unless it is running, and waits until it is ready.
+func (c *Cluster) Start(t testing.TB) {
+	t.Helper()
+	if c.etcd == nil {
+		c.startEtcd(t)
+	}
+	if c.apiserver == nil {
+		c.startAPIServer(t)
+	}
+	Eventually(t, "kube-apiserver to be ready", func() error {
+		t.Helper()
+		for _, server := range []*Process{c.etcd, c.apiserver} {
+			if server.Exited() {
+				t.Fatalf("%s ended; %s", server.name, server.tail())
+			}
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
+		return c.ready(ctx)
+	})
+}
+
+func (c *Cluster) ready(ctx context.Context) error {
+	if err := c.Admin.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(); err != nil {
+		return err
+	}
+	// The built-in namespaces are made in the background.
+	for _, name := range []string{metav1.NamespaceSystem, metav1.NamespaceDefault} {
+		if _, err := c.Admin.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stop kills the API server. etcd keeps running, so the next Start finds every object.
+func (c *Cluster) Stop() {
+	if c.apiserver != nil {
+		c.apiserver.Kill()
+		c.apiserver = nil
+	}
+}
+
+func (c *Cluster) destroy() {
+	c.Stop()
+	if c.etcd != nil {
+		c.etcd.Kill()
+	}
+}
+
+func (c *Cluster) startEtcd(t testing.TB) {
+	t.Helper()
+	binary := serverBinary(t, "etcd")
+	c.etcdURL = "http://" + FreeAddress(t)
+	peerURL := "http://" + FreeAddress(t)
+	args := []string{
+		"--data-dir=" + c.path("etcd"),
+		"--listen-client-urls=" + c.etcdURL,
+		"--advertise-client-urls=" + c.etcdURL,
+		"--listen-peer-urls=" + peerURL,
+		"--initial-advertise-peer-urls=" + peerURL,
+		"--initial-cluster=default=" + peerURL,
+	}
+	// Some versions have the flag but leave it out of their help.
+	const noFsync = "--unsafe-no-fsync"
+	if exec.Command(binary, noFsync, "--version").Run() == nil {
+		args = append(args, noFsync)
+	}
+	c.etcd = startProcess(t, binary, args, nil)
+}
+
+func (c *Cluster) startAPIServer(t testing.TB) {
+	t.Helper()
+	host, port, err := net.SplitHostPort(c.Address)
+	must(t, "reading the cluster's address", err)
+	c.apiserver = startProcess(t, serverBinary(t, "kube-apiserver"), []string{
+		"--etcd-servers=" + c.etcdURL,
+		"--bind-address=" + host,
+		"--secure-port=" + port,
+		// The endpoint reconciler refuses to advertise loopback.
+		"--advertise-address=" + host,
+		"--endpoint-reconciler-type=none",
+		"--tls-cert-file=" + c.CAFile,
+		"--tls-private-key-file=" + c.path("serving.key"),
+		"--token-auth-file=" + c.path("tokens.csv"),
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://kubernetes.default.svc",
+		"--service-account-key-file=" + c.path("signing.key"),
+		"--service-account-signing-key-file=" + c.path("signing.key"),
+		"--service-cluster-ip-range=10.0.0.0/24",
+		// No controller makes the default service accounts that this plugin wants.
+		"--disable-admission-plugins=ServiceAccount",
+		"--delete-collection-workers=8",
+	}, nil)
+}
+
+// RESTConfig returns a client configuration for a token, with no rate limit to speak of.
+func (c *Cluster) RESTConfig(token string) *rest.Config {
+	return &rest.Config{
+		Host:            "https://" + c.Address,
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAFile: c.CAFile},
+		QPS:             5000,
+		Burst:           5000,
+	}
+}
+
+// Kubeconfig writes a kubeconfig and returns its path. The address is a
+// host:port: the cluster's own, or that of a Relay in front of it.
+func (c *Cluster) Kubeconfig(t testing.TB, address, token string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	c.writeKubeconfig(t, path, address, token)
+	return path
+}
+
+func (c *Cluster) writeKubeconfig(t testing.TB, path, address, token string) {
+	t.Helper()
+	authority, err := os.ReadFile(c.CAFile)
+	must(t, "reading the cluster's certificate", err)
+	const name = "test"
+	must(t, "writing a kubeconfig", clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + address, CertificateAuthorityData: authority}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, path))
+}
+
+// ServiceAccountToken issues a token for a service account that exists.
+func (c *Cluster) ServiceAccountToken(t testing.TB, namespace, name string) string {
+	t.Helper()
+	issued, err := c.Admin.CoreV1().ServiceAccounts(namespace).
+		CreateToken(t.Context(), name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	must(t, "issuing a token for "+namespace+"/"+name, err)
+	return issued.Status.Token
+}
