@@ -1,0 +1,174 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+)
+
+const liftBrake = "check --cluster-name, --kubeconfig and the network; if all is as it should be, restart with --route-brake-fraction=1"
+
+// brake catches a controller that has been pointed at the wrong cluster.
+type brake struct {
+	// heldDeletes counts the routes that the last sweep held.
+	heldDeletes int
+	// routesThen is how many routes we had when the brake came on. Those that we
+	// create afterwards must not dilute the held ones until they are not most.
+	routesThen int
+
+	// spared holds the Nodes whose conditions are left alone.
+	spared map[*node]bool
+	// otherCluster is nil unless Nodes are spared.
+	otherCluster func(plan.Claim) string
+}
+
+// brakeDeletes returns the names of the unwanted routes to hold.
+func (c *Controller) brakeDeletes(ctx context.Context, unwanted []cloud.Route, ours int) map[string]bool {
+	c.locked(func() {
+		if c.brake.heldDeletes > 0 {
+			ours = min(ours, c.brake.routesThen)
+		}
+	})
+	held := map[string]bool{}
+	for _, route := range c.withLiveVMs(ctx, c.options.Rules.Suspects(unwanted, ours)) {
+		held[route.Name] = true
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(held) > 0 {
+		c.log.Error(nil, "The brake is on: no Node wants most of this cluster's routes, yet their VMs exist. Holding their deletes",
+			"held", len(held), "routes", ours, "examples", sample(slices.Collect(maps.Keys(held))), "remedy", liftBrake)
+	} else if c.brake.heldDeletes > 0 {
+		c.log.Info("The brake holds no more deletes")
+	}
+	c.brake.heldDeletes, c.brake.routesThen = len(held), ours
+	return held
+}
+
+// withLiveVMs keeps the routes whose VMs exist, or may.
+func (c *Controller) withLiveVMs(ctx context.Context, routes []cloud.Route) []cloud.Route {
+	finder, ok := c.options.Provider.(cloud.VMFinder)
+	if !ok || len(routes) == 0 {
+		return routes
+	}
+	hops := make([]cloud.NextHop, len(routes))
+	for i, route := range routes {
+		hops[i] = route.NextHop
+	}
+	live, err := finder.LiveHops(ctx, hops)
+	if err != nil {
+		c.log.Error(err, "Cannot list VMs; taking them all to exist")
+		return routes
+	}
+	return slices.DeleteFunc(routes, func(route cloud.Route) bool { return !live[route.NextHop] })
+}
+
+// checkForWrongName spares the Nodes that were routed before we came, if most of
+// them have no route of ours. It runs before the first decision.
+func (c *Controller) checkForWrongName(ctx context.Context, routes []cloud.Route, ops operations) error {
+	byRange := map[netip.Prefix][]cloud.Route{}
+	for _, route := range routes {
+		byRange[route.Range] = append(byRange[route.Range], route)
+	}
+	hasRoute := func(claim plan.Claim) bool {
+		op, ok := ops.latest[c.firstName(claim)]
+		return ok && !op.Done || slices.ContainsFunc(byRange[claim.Range], claim.MayBeServedBy)
+	}
+	routed, spared := 0, map[*node]bool{}
+	c.locked(func() {
+		for _, n := range c.nodes.byName {
+			if len(n.spec.Ranges) == 0 || !n.condition.routeCreated() {
+				continue
+			}
+			routed++
+			if !slices.ContainsFunc(n.spec.Claims(), hasRoute) {
+				spared[n] = true
+			}
+		}
+	})
+	if !c.options.Rules.Most(len(spared), routed) {
+		return nil
+	}
+	otherCluster, err := c.readOtherClusters(ctx)
+	if err != nil {
+		return err
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(spared, func(n *node, _ bool) bool { return !c.alive(n) })
+	if len(spared) > 0 {
+		c.brake.spared, c.brake.otherCluster = spared, otherCluster
+		c.warnOfSpared()
+	}
+	return nil
+}
+
+func (c *Controller) readOtherClusters(ctx context.Context) (func(plan.Claim) string, error) {
+	surveyor, ok := c.options.Provider.(cloud.Surveyor)
+	if !ok {
+		return plan.OtherClusters(nil), nil
+	}
+	routes, err := surveyor.ForeignRoutes(ctx)
+	return plan.OtherClusters(routes), err
+}
+
+// refreshOtherClusters lets a spared Node have a route of ours once the other is gone.
+func (c *Controller) refreshOtherClusters(ctx context.Context) {
+	var braking bool
+	if c.locked(func() { braking = len(c.brake.spared) > 0 }); !braking {
+		return
+	}
+	otherCluster, err := c.readOtherClusters(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil || len(c.brake.spared) == 0 {
+		return // the next period tries again
+	}
+	c.brake.otherCluster = otherCluster
+	c.replanUnready()
+	c.warnOfSpared()
+}
+
+func (c *Controller) warnOfSpared() {
+	prefixes := map[string]bool{}
+	for n := range c.brake.spared {
+		for _, claim := range n.spec.Claims() {
+			if prefix := c.brake.otherCluster(claim); prefix != "" {
+				prefixes[prefix] = true
+			}
+		}
+	}
+	fields := []any{"nodes", len(c.brake.spared), "remedy", liftBrake}
+	if len(prefixes) == 0 {
+		c.log.Error(nil, "The brake is on: most Nodes that were routed have no route of ours. Creating their routes, but leaving their conditions alone", fields...)
+		return
+	}
+	c.log.Error(nil, "The brake is on: routes with another prefix serve Nodes that have none of ours. Creating nothing for them, and leaving their conditions alone",
+		append(fields, "prefix", sample(slices.Collect(maps.Keys(prefixes))))...)
+}
+
+// unspare takes the brake off a Node that is routed or gone.
+func (c *Controller) unspare(n *node) {
+	if !c.brake.spared[n] {
+		return
+	}
+	if delete(c.brake.spared, n); len(c.brake.spared) == 0 {
+		c.brake.otherCluster = nil
+		c.replanUnready()
+		c.log.Info("The brake spares no more Nodes")
+	}
+}
+
+func (c *Controller) replanUnready() {
+	for n := range c.nodes.unready {
+		for _, podRange := range n.spec.Ranges {
+			c.replan(podRange)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package controller
+
+import (
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-base/metrics"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// Options configures a [Controller]. All but the last three are required.
+type Options struct {
+	Provider cloud.Provider
+	// Limits must be those that the provider's requests pay.
+	Limits *ratelimit.Limits
+	// Nodes watches all Nodes. The caller runs it, and the controller never
+	// changes it or what it caches.
+	Nodes cache.SharedInformer
+	Rules plan.Rules
+
+	// ReconcilePeriod is the time between two lists of the routes.
+	ReconcilePeriod time.Duration
+	// RequestTimeout limits one request to the API server.
+	RequestTimeout time.Duration
+	// OperationTimeout is how long an operation may keep its slot.
+	OperationTimeout time.Duration
+	// Retry spaces the attempts at one route.
+	Retry  ratelimit.Backoff
+	Pacing Pacing
+
+	// DryRun decides and logs, but writes nothing to the cloud or the cluster.
+	DryRun bool
+	// Registry, if set, receives the metrics.
+	Registry Registry
+	// Observe, if set, hears of each list, and of each write once its operation has ended.
+	Observe func(request Request, took time.Duration, err error)
+}
+
+// Clients is how a running controller reaches the API server.
+type Clients struct {
+	// Nodes lists Nodes and patches their status.
+	Nodes kubernetes.Interface
+	// Events has a rate limit of its own, so that events never delay a condition.
+	Events kubernetes.Interface
+}
+
+// Registry is the part of [metrics.KubeRegistry] that the controller uses.
+type Registry interface {
+	Register(metrics.Registerable) error
+	CustomRegister(metrics.StableCollector) error
+}
+
+// Request is a kind of work that [Options.Observe] hears of.
+type Request string
+
+// The requests, named as the stock GCP provider's metrics name them.
+const (
+	ListRoutes  Request = "routes_list"
+	CreateRoute Request = "routes_create"
+	DeleteRoute Request = "routes_delete"
+)
+
+// Pacing holds the controller's intervals. None of them makes anything give up.
+type Pacing struct {
+	// OutageProbe spaces writes while the cloud, or the API server, is down.
+	OutageProbe ratelimit.Backoff
+	// DeniedProbe spaces writes while we lack the permission for them.
+	DeniedProbe ratelimit.Backoff
+	// RouteQuotaProbe spaces creates while the route quota is full.
+	RouteQuotaProbe time.Duration
+	// ReadRetry spaces reads that fail.
+	ReadRetry ratelimit.Backoff
+	// Gather is how long a burst of Nodes is collected for one look-up.
+	Gather time.Duration
+	// ReturnGrace is how long the route of a deleted Node is kept, if it is in
+	// nobody's way, for the Node to register again.
+	ReturnGrace time.Duration
+	// SweepGap is the least time between two fresh lists of Nodes.
+	SweepGap time.Duration
+	// OperationLag is how long a new operation may take to be listed.
+	OperationLag time.Duration
+	// UnknownRangeHold is how long creates wait at the start for an operation
+	// whose range cannot be learnt.
+	UnknownRangeHold time.Duration
+	// Report is the time between two progress lines.
+	Report time.Duration
+	// Stall is how long nothing may progress before the provider's checks run.
+	Stall time.Duration
+}
+
+// DefaultPacing suits a real cloud.
+func DefaultPacing() Pacing {
+	return Pacing{
+		OutageProbe:      ratelimit.Backoff{Initial: time.Second, Max: 5 * time.Second},
+		DeniedProbe:      ratelimit.Backoff{Initial: 2 * time.Second, Max: 15 * time.Second},
+		RouteQuotaProbe:  52 * time.Second,
+		ReadRetry:        ratelimit.Backoff{Initial: 500 * time.Millisecond, Max: 10 * time.Second},
+		Gather:           100 * time.Millisecond,
+		ReturnGrace:      2 * time.Second,
+		SweepGap:         2 * time.Second,
+		OperationLag:     3 * time.Second,
+		UnknownRangeHold: time.Minute,
+		Report:           10 * time.Second,
+		Stall:            time.Minute,
+	}
+}

@@ -1,0 +1,46 @@
+// Package plan decides what to do about routes: Nodes and routes go in, and steps
+// with reasons come out. It does no I/O and keeps no state, so the controller
+// and the operator's tool reach the same decisions.
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Rules is what the operator has decided.
+type Rules struct {
+	ClusterCIDRs []netip.Prefix
+	// Selector picks the Nodes to manage. Nil picks all.
+	Selector labels.Selector
+	// Families lists the IP families to route. Empty means all.
+	Families []v1.IPFamily
+	// BrakeFraction is how much counts as most. One turns the brake off.
+	BrakeFraction float64
+}
+
+// InCluster reports whether a range lies wholly inside a cluster CIDR.
+func (r Rules) InCluster(podRange netip.Prefix) bool {
+	return slices.ContainsFunc(r.ClusterCIDRs, func(cidr netip.Prefix) bool {
+		return cidr.Bits() <= podRange.Bits() && cidr.Contains(podRange.Addr())
+	})
+}
+
+func (r Rules) routesFamily(podRange netip.Prefix) bool {
+	family := v1.IPv6Protocol
+	if podRange.Addr().Is4() {
+		family = v1.IPv4Protocol
+	}
+	return len(r.Families) == 0 || slices.Contains(r.Families, family)
+}
+
+// brakeFloor keeps the brake out of small clusters, where half is a few Nodes.
+const brakeFloor = 10
+
+// Most reports whether part of a whole is enough to put the brake on.
+func (r Rules) Most(part, whole int) bool {
+	return r.BrakeFraction < 1 && part > brakeFloor && float64(part) > r.BrakeFraction*float64(whole)
+}

@@ -1,0 +1,195 @@
+package controller
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+)
+
+// planRanges plans each range that has changed. It does no I/O, so one worker is
+// enough, and no slow write can hold up a decision.
+func (c *Controller) planRanges(context.Context) {
+	for {
+		podRange, shutdown := c.ranges.Get()
+		if shutdown {
+			return
+		}
+		c.locked(func() { c.adopt(c.decide(podRange)) })
+		c.ranges.Done(podRange)
+	}
+}
+
+// decision is a plan, and the entries that it was made from.
+type decision struct {
+	plan.Plan
+	entries []*entry
+}
+
+// decide plans around a range. Whatever the plan would have to take on trust is
+// put in doubt first.
+func (c *Controller) decide(podRange netip.Prefix) decision {
+	for {
+		around := c.table.around(podRange)
+		d := decision{Plan: c.options.Rules.Decide(c.input(around)), entries: around.entries}
+		if abandoned, missing := c.doubtAbandoned(d), c.doubtMissing(d); !abandoned && !missing {
+			return d
+		}
+	}
+}
+
+func (c *Controller) input(from cell) plan.Input {
+	now := time.Now()
+	in := plan.Input{Claims: from.claims, Name: c.freeName, OtherCluster: c.brake.otherCluster}
+	for _, e := range from.entries {
+		route := plan.Route{Route: e.Route, State: e.state, Evidence: e.weigh(now), OurNode: e.ourNode}
+		switch c.presumed(e) {
+		case cloud.Create:
+			continue
+		case cloud.Delete:
+			route.State = plan.Finished
+		}
+		in.Routes = append(in.Routes, route)
+	}
+	return in
+}
+
+// presumed returns the write on an entry that the planner is to take as not
+// having happened, if any. An unanswered delete is among them so that we do not
+// replay it once its Node has come back. That needs an audit that can see
+// whether the delete is running.
+func (c *Controller) presumed(e *entry) cloud.Action {
+	if w := e.unanswered; w != nil && w.Action == cloud.Delete && !w.sending && !c.blind {
+		return cloud.Delete
+	}
+	return e.refused
+}
+
+// doubtAbandoned audits the routes of failed writes that we no longer mean to
+// repeat. A repeat would have told us if the write had taken effect after all.
+func (c *Controller) doubtAbandoned(d decision) (raised bool) {
+	for _, e := range d.entries {
+		action := c.presumed(e)
+		if action == "" {
+			continue
+		}
+		if step, ok := d.write(e.Name); !ok || actionOf(step) != action || !step.Route.Same(e.Route) {
+			var delay time.Duration
+			if e.unanswered != nil {
+				c.releaseSlot(e.unanswered)
+				delay = c.options.Pacing.OperationLag
+			}
+			c.doubt(e, doubt{}, delay)
+			raised = true
+		}
+	}
+	return raised
+}
+
+// doubtMissing asks the cloud by name before a Node that is said to be routed is
+// taken to have no route: a list can be stale.
+func (c *Controller) doubtMissing(d decision) (raised bool) {
+	for _, verdict := range d.Verdicts {
+		n, status := c.statusOf(verdict.Claim)
+		if status.checked || verdict.Standing == plan.Unknown {
+			continue
+		}
+		status.checked = true
+		if verdict.MayWork() || !n.condition.routeCreated() || c.brake.spared[n] {
+			continue
+		}
+		if name := c.firstName(verdict.Claim); c.table.entries[name] == nil {
+			c.doubt(expectedEntry(verdict.Claim, name), doubt{stranger: true}, 0)
+			raised = true
+		}
+	}
+	return raised
+}
+
+// expectedEntry stands in for a route that we know only by its name.
+func expectedEntry(claim plan.Claim, name string) *entry {
+	hop, _ := claim.Node.Target.NextHop(claim.Range)
+	return &entry{Route: cloud.Route{Name: name, Range: claim.Range, NextHop: hop}}
+}
+
+// write returns the step that writes the route of a name, if there is one.
+func (d decision) write(name string) (plan.Step, bool) {
+	for _, step := range d.Steps {
+		if step.Route.Name == name && actionOf(step) != "" {
+			return step, true
+		}
+	}
+	return plan.Step{}, false
+}
+
+func actionOf(step plan.Step) cloud.Action {
+	switch step.Verb {
+	case plan.Create:
+		return cloud.Create
+	case plan.Delete:
+		return cloud.Delete
+	default:
+		return ""
+	}
+}
+
+func (c *Controller) firstName(claim plan.Claim) string {
+	for name := range claim.Names(c.options.Provider.RouteName) {
+		return name
+	}
+	return ""
+}
+
+func (c *Controller) freeName(claim plan.Claim) string {
+	for name := range claim.Names(c.options.Provider.RouteName) {
+		e := c.table.entries[name]
+		if !c.table.reserved[name] && (e == nil || e.refused == cloud.Create && e.Range == claim.Range) {
+			return name
+		}
+	}
+	return ""
+}
+
+// adopt acts on a decision: it queues the writes and updates the Nodes.
+func (c *Controller) adopt(d decision) {
+	now := time.Now()
+	for _, step := range d.Steps {
+		e := c.table.entries[step.Route.Name]
+		switch {
+		case actionOf(step) != "" && (e == nil || e.unanswered == nil):
+			c.schedule(step, now)
+		case step.Verb == plan.Confirm && !e.swept:
+			c.sweepDue.ring()
+		}
+	}
+	for _, e := range d.entries {
+		if e.unanswered != nil && !e.unanswered.sending {
+			c.scheduleReplay(e, now)
+		}
+	}
+	for _, verdict := range d.Verdicts {
+		c.claimRoutes(verdict)
+		n, status := c.statusOf(verdict.Claim)
+		if status.Verdict != verdict {
+			status.Verdict = verdict
+			c.refresh(n)
+		}
+	}
+}
+
+// claimRoutes notes which routes a verdict shows to be this cluster's.
+func (c *Controller) claimRoutes(verdict plan.Verdict) {
+	if e := c.table.entries[verdict.Route.Name]; e != nil && verdict.Standing != plan.Conflict {
+		e.ourNode, e.evidence = true, evidence{}
+	}
+	if verdict.Standing != plan.Pending {
+		return
+	}
+	// A route that bears the Node's own name was made for it, whatever its range.
+	if e := c.table.entries[c.firstName(verdict.Claim)]; e != nil && !e.ourNode {
+		e.ourNode = true
+		c.replan(e.Range)
+	}
+}
