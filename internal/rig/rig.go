@@ -1,0 +1,85 @@
+// Package rig runs the real controller and the real Compute Engine client
+// against the in-memory fakes, in real time or under testing/synctest.
+package rig
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/routepace/routepace/cloud/gce"
+	"github.com/routepace/routepace/controller"
+	"github.com/routepace/routepace/internal/setup"
+	"github.com/routepace/routepace/ratelimit"
+	"github.com/routepace/routepace/test/fakegce"
+)
+
+// Config describes one controller process.
+type Config struct {
+	Settings setup.Settings
+	Cloud    *fakegce.Server
+	// Caller is the process's name in the cloud's ledger. It defaults to the cluster's.
+	Caller string
+	// Client returns a new API client, which is to stop working when done closes.
+	Client func(done <-chan struct{}) kubernetes.Interface
+
+	// Registry and AdjustGCE are optional.
+	Registry  controller.Registry
+	AdjustGCE func(*gce.Options)
+}
+
+// Process is a running controller.
+type Process struct {
+	Controller *controller.Controller
+	Limits     *ratelimit.Limits
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	err     error
+}
+
+// Start runs a controller, which logs to ctx's logger, until ctx ends or Stop.
+func Start(ctx context.Context, config Config) (*Process, error) {
+	if err := config.Settings.Validate(); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	p := &Process{Limits: ratelimit.New(config.Settings.Limits), cancel: cancel}
+	nodes := informers.NewSharedInformerFactory(config.Client(ctx.Done()), 0).Core().V1().Nodes().Informer()
+
+	gceOptions := config.Settings.GCEOptions(p.Limits)
+	gceOptions.Project, gceOptions.Network = config.Cloud.Config().Project, config.Cloud.Config().Network
+	// The transport answers for every host, the metadata server's too, and dials none.
+	gceOptions.Endpoint = "http://127.0.0.1" + fakegce.APIPath
+	gceOptions.Transport = config.Cloud.TransportFor(cmp.Or(config.Caller, config.Settings.ClusterName))
+	if config.AdjustGCE != nil {
+		config.AdjustGCE(&gceOptions)
+	}
+	provider, gceErr := gce.New(ctx, gceOptions)
+	options, err := config.Settings.ControllerOptions(provider, p.Limits, nodes)
+	options.Registry = config.Registry
+	if err = errors.Join(gceErr, err); err == nil {
+		p.Controller, err = controller.New(options)
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+
+	clients := controller.Clients{Nodes: config.Client(ctx.Done()), Events: config.Client(ctx.Done())}
+	p.running.Go(func() { nodes.RunWithContext(ctx) })
+	p.running.Go(func() { p.err = p.Controller.Run(ctx, clients) })
+	return p, nil
+}
+
+// Stop ends the process as a kill would, with no draining, and waits for its
+// goroutines. It may be called more than once.
+func (p *Process) Stop() error {
+	p.cancel()
+	p.running.Wait()
+	return p.err
+}
