@@ -1,0 +1,176 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apiserver/pkg/server/healthz"
+	controllersmetrics "k8s.io/component-base/metrics/prometheus/controllers"
+	"k8s.io/component-base/version"
+	"k8s.io/klog/v2"
+
+	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/election"
+	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/kube"
+	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/serving"
+	"github.com/routepace/routepace/controller"
+	"github.com/routepace/routepace/internal/launch"
+)
+
+// stopGrace is how long a cancelled controller is waited for. It can send nothing
+// by then, but the framework's fetch of a service account's token ignores
+// cancellation, and could hold up the exit for minutes.
+const stopGrace = time.Second
+
+// run returns nil after a clean stop, which the end of terminated asks for.
+func run(terminated context.Context, o *options) error {
+	// The probes, the Node cache and the lease must outlast the signal.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(terminated))
+	defer cancel()
+	log := klog.FromContext(ctx)
+	log.Info("Starting routepace", "version", version.Get().GitVersion)
+	if flags := o.ignoredFlags(); len(flags) > 0 {
+		log.Info("Ignoring flags that have no effect on the route controller", "flags", flags)
+	}
+	pings, err := kube.Pings{Idle: o.routes.IdleTimeout, Timeout: o.routes.PingTimeout}.WithEnvironment()
+	if err != nil {
+		return err
+	}
+	server := serving.Server{Options: o.CloudControllerManagerOptions, WrapTransport: pings.Apply}
+
+	if flag := o.disabledBy(); flag != "" {
+		server.Ready = func() error { return nil }
+		if err := server.Start(ctx); err != nil {
+			return err
+		}
+		log.Info("The route controller is disabled, so there is nothing to do", "disabledBy", flag)
+		<-terminated.Done()
+		return nil
+	}
+
+	r, err := newReplica(ctx, o, pings)
+	if err != nil {
+		return err
+	}
+	server.Ready = r.ready
+	if r.election != nil {
+		server.Checks = []healthz.HealthChecker{r.election.HealthCheck()}
+	}
+	if err := server.Start(ctx); err != nil {
+		return err
+	}
+	return r.run(ctx, terminated.Done())
+}
+
+// replica is one process's share of the work, as the leader or as a standby.
+type replica struct {
+	options  *options
+	cluster  *kube.Cluster
+	routes   *controller.Controller
+	election *election.Election // nil if there is none
+}
+
+// newReplica reads the files that the flags name. It makes no request.
+func newReplica(ctx context.Context, o *options, pings kube.Pings) (*replica, error) {
+	cluster, err := kube.NewCluster(kube.Options{
+		Master:             o.Master,
+		Connection:         o.Generic.ClientConnection,
+		Pings:              pings,
+		RequestTimeout:     o.routes.RequestTimeout,
+		UseServiceAccounts: o.KubeCloudShared.UseServiceAccountCredentials,
+		KeepLabels:         o.routes.NodeSelector != "",
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{options: o, cluster: cluster}
+
+	params := o.launchParams()
+	params.Nodes, params.Observe = cluster.Nodes, registerStockMetrics()
+	if r.routes, err = launch.Prepare(ctx, params); err != nil {
+		return nil, err
+	}
+	if !o.elects() {
+		return r, nil
+	}
+	lease := o.Generic.LeaderElection
+	if !pings.NoticeWithin(lease.RenewDeadline.Duration - lease.RetryPeriod.Duration) {
+		klog.FromContext(ctx).Info("Warning: a dead connection to the API server will cost the lease. "+
+			"Keep --route-connection-idle-timeout, --route-connection-ping-timeout (or the HTTP2_* variables that override them) "+
+			"and --leader-elect-retry-period, added up, under --leader-elect-renew-deadline",
+			"idleTimeout", pings.Idle, "pingTimeout", pings.Timeout, "retryPeriod", lease.RetryPeriod.Duration, "renewDeadline", lease.RenewDeadline.Duration)
+	}
+	r.election, err = election.New(cluster.Config, lease)
+	return r, err
+}
+
+// run works until terminated closes or something fails.
+func (r *replica) run(ctx context.Context, terminated <-chan struct{}) error {
+	work, stopWork := context.WithCancel(ctx)
+	defer stopWork()
+	go r.routes.Warm(work)
+
+	notReady, worked := make(chan error, 1), make(chan error, 1)
+	go func() {
+		if err := awaitReady(work, r.ready, r.options.startupTimeout); err != nil {
+			notReady <- err
+		}
+	}()
+	go func() { worked <- r.work(work) }()
+
+	var err error
+	select {
+	case err = <-worked: // the lease is lost, or the controller has failed
+	case err = <-notReady:
+		stopWork()
+		<-worked
+	case <-terminated:
+		r.drain(ctx)
+		stopWork()
+		err = <-worked
+	}
+	return err
+}
+
+// work waits for the API server and for the lease, and then routes. When ctx
+// ends it stops the controller and then releases the lease.
+func (r *replica) work(ctx context.Context) error {
+	if !r.cluster.APIServer.Await(ctx) {
+		return nil
+	}
+	go r.cluster.Nodes.RunWithContext(ctx)
+	if r.election == nil {
+		return r.route(ctx)
+	}
+	return r.election.Run(ctx, r.route)
+}
+
+// route runs the controller until ctx ends.
+func (r *replica) route(ctx context.Context) error {
+	controllersmetrics.Register()
+	running := controllersmetrics.NewControllerManagerMetrics(commandName)
+	stopped := make(chan error, 1)
+	go func() { stopped <- launch.Run(ctx, r.routes, r.cluster.Builder, running) }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-stopped:
+		return err
+	case <-time.After(stopGrace):
+		return nil
+	}
+}
+
+// drain stops new writes, and gives the conditions that are due time to be patched.
+func (r *replica) drain(ctx context.Context) {
+	log, timeout := klog.FromContext(ctx), r.options.shutdownTimeout
+	log.Info("Shutting down")
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := r.routes.Drain(ctx); err != nil {
+		log.Error(err, fmt.Sprintf("--route-shutdown-timeout (%v) has run out; leaving the rest to the next leader", timeout))
+	}
+}
