@@ -1,0 +1,251 @@
+package gce
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/routepace/routepace/cloud"
+)
+
+func (e *examination) checkNodeRanges() []cloud.Finding {
+	bare := culprits{health: cloud.Warned, fault: "Nodes without a pod range to route"}
+	for _, node := range e.cluster.Nodes {
+		if len(node.Ranges) == 0 {
+			bare.add(node.Name, node.Name, "whatever allocates ranges needs --allocate-node-cidrs and room in its --cluster-cidr: "+
+				"kubectl get events -A --field-selector reason=CIDRNotAvailable")
+		}
+	}
+	// A few may have just joined. If none has a range, nothing is allocating them.
+	if len(bare.cases) == len(e.cluster.Nodes) {
+		bare.health = cloud.Failed
+	}
+	return orPassed(checkPassed("every Node has a pod range (%d in all)", len(e.cluster.Nodes)), &bare)
+}
+
+func liesInside(inner, outer netip.Prefix) bool {
+	return outer.Bits() <= inner.Bits() && outer.Contains(inner.Addr())
+}
+
+func (e *examination) inClusterCIDR(podRange netip.Prefix) bool {
+	return slices.ContainsFunc(e.cluster.CIDRs, func(cidr netip.Prefix) bool { return liesInside(podRange, cidr) })
+}
+
+func (e *examination) checkClusterCIDR() []cloud.Finding {
+	if len(e.cluster.CIDRs) == 0 {
+		return checkSkipped("--cluster-cidr is not known")
+	}
+	outside := culprits{health: cloud.Warned, fault: "pod ranges outside --cluster-cidr, whose routes may outlive their Nodes"}
+	for _, node := range e.cluster.Nodes {
+		for _, podRange := range node.Ranges {
+			if !e.inClusterCIDR(podRange) {
+				outside.add(node.Name, fmt.Sprintf("%s (%s)", podRange, node.Name), "set --cluster-cidr to the range that pod ranges are allocated from")
+			}
+		}
+	}
+	return orPassed(checkPassed("every pod range lies inside --cluster-cidr"), &outside)
+}
+
+func (e *examination) checkSubnets() []cloud.Finding {
+	subnets := e.subnets
+	if e.subnetsErr != nil {
+		subnets = e.routes.local
+	}
+	const remedy = "allocate pod ranges from a --cluster-cidr that no subnet uses"
+	list := fmt.Sprintf(": gcloud compute networks subnets list --network %s --project %s", e.site.Network, e.site.NetworkProject)
+	inside := culprits{health: cloud.Failed, fault: "pod ranges inside a subnet, where no route may lead"}
+	around := culprits{health: cloud.Failed, fault: "pod ranges that lose addresses to a subnet"}
+	cluster := culprits{health: cloud.Warned, fault: "the cluster CIDR overlaps subnets"}
+	for _, subnet := range slices.Concat(subnets, e.routes.peered) {
+		if slices.ContainsFunc(e.cluster.CIDRs, subnet.cidr.Overlaps) {
+			cluster.add("", fmt.Sprintf("%s (%s)", subnet.cidr, subnet.label), remedy+list)
+		}
+		for _, node := range e.cluster.Nodes {
+			for _, podRange := range node.Ranges {
+				fault := &around
+				if liesInside(podRange, subnet.cidr) {
+					fault = &inside
+				}
+				if podRange.Overlaps(subnet.cidr) {
+					fault.add(node.Name, fmt.Sprintf("%s (%s is %s)", podRange, subnet.label, subnet.cidr), remedy+", and register the Node again"+list)
+				}
+			}
+		}
+	}
+	return orPassed(orPassed(checkPassed("no subnet overlaps the cluster's ranges"), &cluster), &inside, &around)
+}
+
+// errCannotTell means that the list of VMs says nothing about a Node.
+var errCannotTell = errors.New("the Node's VM is not among those that could be listed")
+
+// targetOf returns where a Node's routes lead, as the controller would find it.
+func (e *examination) targetOf(node cloud.Node) (cloud.Target, error) {
+	target, err := e.target(node)
+	if !errors.Is(err, cloud.ErrNeedsLookup) {
+		return target, err
+	}
+	if e.vmsErr != nil {
+		return target, errCannotTell
+	}
+	if target, err = e.site.match(node, e.vms); cloud.KindOf(err) == cloud.Transient {
+		err = errCannotTell
+	}
+	return target, err
+}
+
+// vmOf returns a Node's VM, or why it has none, or errCannotTell.
+func (e *examination) vmOf(node cloud.Node) (instance, error) {
+	target, err := e.targetOf(node)
+	if err != nil {
+		return instance{}, err
+	}
+	named, err := parseProviderID(node.ProviderID)
+	if err != nil { // the target was looked up
+		for _, vm := range e.vms.byName[vmName(node)] {
+			if vm.onNetwork && slices.Equal(vm.addresses, target.Addresses) {
+				return vm, nil
+			}
+		}
+		return instance{}, errCannotTell
+	}
+	if e.vmsErr != nil || !e.site.isClusterProject(named.project) {
+		return instance{}, errCannotTell
+	}
+	for _, vm := range e.vms.byName[named.name] {
+		if vm.path.zone == named.zone {
+			return vm, nil
+		}
+	}
+	if e.vms.partial {
+		return instance{}, errCannotTell
+	}
+	return instance{}, &cloud.Error{Kind: cloud.NoVM, Message: fmt.Sprintf("%s does not exist", named.vm())}
+}
+
+// isClusterProject reports whether a project is the one whose VMs we list. Like
+// isNetworkProject, it takes an ID to match a number that it cannot be compared with.
+func (s *site) isClusterProject(project string) bool {
+	if s.isNetworkProject(s.Project) {
+		return s.isNetworkProject(project)
+	}
+	return project == s.Project || isNumber(project) != isNumber(s.Project) && !s.isNetworkProject(project)
+}
+
+// vmState is what is known of a Node's VM.
+type vmState struct {
+	node    string
+	path    resourcePath
+	warning cloud.Warning
+	// err says why there is no VM.
+	err error
+}
+
+// vmStates judges each Node that has a range by the list of VMs, or failing that
+// by the warnings on its routes. It counts those that neither says anything about.
+func (e *examination) vmStates() (states []vmState, unknown int) {
+	routesFor := map[netip.Prefix][]cloud.Route{}
+	for _, route := range e.routes.ours {
+		routesFor[route.Range] = append(routesFor[route.Range], route)
+	}
+	for _, node := range e.cluster.Nodes {
+		if len(node.Ranges) == 0 {
+			continue
+		}
+		vm, err := e.vmOf(node.Node)
+		state, known := vmState{node: node.Name, path: vm.path, err: err}, true
+		switch {
+		case err == nil:
+			state.warning = vm.warningFor(node.Ranges)
+		case errors.Is(err, errCannotTell):
+			state, known = e.stateByRoutes(node, routesFor)
+		default:
+			state.warning = cloud.VMGone
+		}
+		if known {
+			states = append(states, state)
+		} else {
+			unknown++
+		}
+	}
+	return states, unknown
+}
+
+func (vm instance) warningFor(ranges []netip.Prefix) cloud.Warning {
+	needsIPv6 := slices.ContainsFunc(ranges, func(podRange netip.Prefix) bool { return podRange.Addr().Is6() })
+	switch {
+	case !vm.running:
+		return cloud.VMStopped
+	case !vm.onNetwork, needsIPv6 && !slices.ContainsFunc(vm.addresses, netip.Addr.Is6):
+		return cloud.VMOffNetwork
+	case !vm.canForward:
+		return cloud.VMCannotForward
+	}
+	return ""
+}
+
+func (e *examination) stateByRoutes(node cloud.ClusterNode, routesFor map[netip.Prefix][]cloud.Route) (state vmState, known bool) {
+	state.node = node.Name
+	state.path, _ = parseProviderID(node.ProviderID) // without one, no route leads to the target
+	target, _ := e.targetOf(node.Node)
+	for _, podRange := range node.Ranges {
+		for _, route := range routesFor[podRange] {
+			if target.ReachedBy(route.NextHop) && state.warning == "" {
+				state.warning, known = route.Warning, true
+			}
+		}
+	}
+	return state, known
+}
+
+// gcloudArguments names a VM to gcloud compute instances.
+func (r resourcePath) gcloudArguments() string {
+	return fmt.Sprintf("%s --zone %s --project %s", r.name, r.zone, r.project)
+}
+
+// vmsPassed words a pass that may not cover every Node.
+func vmsPassed(what string, known, unknown int) []cloud.Finding {
+	switch {
+	case unknown == 0:
+		return checkPassed("every Node's VM %s", what)
+	case known == 0:
+		return checkSkipped("the Nodes' VMs could not be listed")
+	}
+	return checkPassed("every Node's VM %s, but for %d that could not be listed", what, unknown)
+}
+
+func (e *examination) checkNodeVMs() []cloud.Finding {
+	gone := culprits{health: cloud.Failed, fault: "Nodes without a VM"}
+	stopped := culprits{health: cloud.Failed, fault: "Nodes whose VM is not running"}
+	off := culprits{health: cloud.Failed, fault: "Nodes whose VM has no address of their pod range's IP family on network " + e.site.Network}
+	states, unknown := e.vmStates()
+	for _, s := range states {
+		switch s.warning {
+		case cloud.VMGone:
+			example := s.node
+			if s.err != nil {
+				example += " (" + cloud.AsError(s.err).Message + ")"
+			}
+			gone.add(s.node, example, "register the Node with a correct spec.providerID or, if its VM is gone, delete it, as in: kubectl delete node "+s.node)
+		case cloud.VMStopped:
+			stopped.add(s.node, s.node, "start the VM, as in: gcloud compute instances start "+s.path.gcloudArguments())
+		case cloud.VMOffNetwork:
+			off.add(s.node, s.node, "check the network's name, --route-ip-families and the VM's interfaces, as in: gcloud compute instances describe "+s.path.gcloudArguments())
+		case cloud.VMCannotForward:
+		}
+	}
+	return orPassed(vmsPassed("runs on the network", len(states), unknown), &gone, &stopped, &off)
+}
+
+func (e *examination) checkForwarding() []cloud.Finding {
+	deaf := culprits{health: cloud.Failed, fault: "Nodes whose VM cannot forward packets"}
+	states, unknown := e.vmStates()
+	for _, s := range states {
+		if s.warning == cloud.VMCannotForward {
+			deaf.add(s.node, s.node, fmt.Sprintf("create VMs with --can-ip-forward, or set canIpForward: true, as in: "+
+				"gcloud compute instances export %[1]s --destination vm.yaml; edit vm.yaml; "+
+				"gcloud compute instances update-from-file %[1]s --source vm.yaml --most-disruptive-allowed-action REFRESH", s.path.gcloudArguments()))
+		}
+	}
+	return orPassed(vmsPassed("that runs can forward packets", len(states), unknown), &deaf)
+}
