@@ -1,0 +1,46 @@
+// Package ccm puts routepace's route controller into a cloud-controller-manager
+// that is built with k8s.io/cloud-provider/app. Importing it registers nothing.
+package ccm
+
+import (
+	"context"
+	"maps"
+
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/routepace/routepace/internal/launch"
+	"github.com/routepace/routepace/internal/setup"
+)
+
+// Embed returns a copy of constructors in which routepace is the
+// node-route-controller, and adds the --route-* flags to flags. Give both to
+// [app.NewCloudControllerManagerCommand].
+//
+// If the host's provider is named "gce", routepace talks to Compute Engine
+// itself, with the host's --cloud-config. With any other provider it calls that
+// provider's [cloudprovider.Routes].
+//
+// A bad flag or cloud config ends the process at its start, on every replica.
+func Embed(constructors map[string]app.ControllerInitFuncConstructor, flags *cliflag.NamedFlagSets) map[string]app.ControllerInitFuncConstructor {
+	settings := setup.Defaults()
+	settings.AddFlags(flags.FlagSet("route controller"))
+
+	embedded := make(map[string]app.ControllerInitFuncConstructor, len(constructors)+1)
+	maps.Copy(embedded, constructors)
+	embedded[names.NodeRouteController] = app.ControllerInitFuncConstructor{
+		InitContext: app.ControllerInitContext{ClientName: launch.ClientName},
+		Constructor: func(_ app.ControllerInitContext, completed *config.CompletedConfig, provider cloudprovider.Interface) app.InitFunc {
+			h := host{config: completed, provider: provider, settings: settings}
+			// Constructors run on every replica, but cannot return an error.
+			if err := h.check(context.Background()); err != nil {
+				exit(err, "The route controller's configuration is invalid")
+			}
+			return h.start
+		},
+	}
+	return embedded
+}

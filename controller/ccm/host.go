@@ -1,0 +1,102 @@
+package ccm
+
+import (
+	"context"
+	"strings"
+
+	"github.com/go-logr/logr"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/component-base/metrics"
+	managerapp "k8s.io/controller-manager/app"
+	managercontroller "k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/generic"
+	"github.com/routepace/routepace/internal/launch"
+	"github.com/routepace/routepace/internal/setup"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// gceName is the name of the stock GCP provider.
+const gceName = "gce"
+
+// host is the cloud-controller-manager that we run in, once its flags are parsed.
+type host struct {
+	config   *config.CompletedConfig
+	provider cloudprovider.Interface
+	settings setup.Settings
+}
+
+// check builds a controller and throws it away, so that a standby does not keep
+// a mistake to itself until the day that it has to lead. It leaves the host's
+// informers and metrics alone, and does not ask the provider for its routes,
+// which some can give only after Initialize.
+func (h host) check(ctx context.Context) error {
+	component := h.config.ComponentConfig
+	if !component.KubeCloudShared.ConfigureCloudRoutes ||
+		!managerapp.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, component.Generic.Controllers) {
+		return nil
+	}
+	params := h.params(nil)
+	params.Registry = metrics.NewKubeRegistry()
+	if h.provider.ProviderName() != gceName && strings.TrimSpace(params.Shared.ClusterCIDR) == "" {
+		// A provider without routes needs none. If it has them, start says so.
+		params.Shared.ClusterCIDR = "0.0.0.0/0"
+	}
+	// The leader logs the config's warnings when it starts.
+	_, err := launch.Prepare(klog.NewContext(ctx, logr.Discard()), params)
+	return err
+}
+
+// start is the [app.InitFunc]. It must not block: the host starts its informers
+// only after it has returned.
+func (h host) start(ctx context.Context, manager managerapp.ControllerContext) (managercontroller.Interface, bool, error) {
+	log := klog.FromContext(ctx)
+	if !h.config.ComponentConfig.KubeCloudShared.ConfigureCloudRoutes {
+		log.Info("Will not configure cloud provider routes, because --configure-cloud-routes is false")
+		return nil, false, nil
+	}
+	routes, ok := h.provider.Routes()
+	if !ok || routes == nil {
+		log.Info("Will not configure cloud provider routes, because the provider has none", "provider", h.provider.ProviderName())
+		return nil, false, nil
+	}
+
+	params := h.params(routes)
+	params.Nodes = h.config.SharedInformers.Core().V1().Nodes().Informer()
+	controller, err := launch.Prepare(ctx, params)
+	if err != nil {
+		return nil, false, err
+	}
+	go func() {
+		if err := launch.Run(ctx, controller, h.config.ClientBuilder, manager.ControllerManagerMetrics); err != nil {
+			exit(err, "The route controller has failed")
+		}
+	}()
+	return nil, true, nil
+}
+
+func (h host) params(routes cloudprovider.Routes) launch.Params {
+	params := launch.Params{Settings: h.settings, Shared: h.config.ComponentConfig.KubeCloudShared}
+	if h.provider.ProviderName() != gceName {
+		params.Provider = func(limits *ratelimit.Limits, settings setup.Settings) (cloud.Provider, error) {
+			return generic.New(generic.Options{
+				Routes:         routes,
+				ClusterName:    settings.ClusterName,
+				Limits:         limits,
+				RequestTimeout: settings.RequestTimeout,
+			}), nil
+		}
+	}
+	return params
+}
+
+// exit ends the process as the framework does for its own controllers.
+func exit(err error, message string) {
+	klog.Background().Error(err, message)
+	klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+}
