@@ -1,0 +1,125 @@
+// Package figure names what the load test measures, and says what a target is.
+package figure
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+)
+
+// Key names a figure. The keys are part of the JSON output: add, but never rename.
+type Key string
+
+// The figures. Times count from the start of the scenario, in life time.
+const (
+	FirstReady    Key = "firstReadySeconds"
+	MedianReady   Key = "medianReadySeconds"
+	LastReady     Key = "lastReadySeconds"
+	Finished      Key = "finishedSeconds"
+	ToFloor       Key = "finishedToFloorRatio"
+	ToWriteQuota  Key = "finishedToWriteQuotaRatio"
+	ClusterSpread Key = "slowestToFastestClusterRatio"
+	MedianSpeedUp Key = "stockMedianToOursRatio"
+	FirstReadyLag Key = "firstReadyLagSeconds"
+	AddedP99      Key = "addedP99Seconds"
+	AddedMax      Key = "addedMaxSeconds"
+
+	Calls            Key = "calls"
+	CallsPerRoute    Key = "callsPerRoute"
+	Refused          Key = "refusedCalls"
+	RefusedShare     Key = "refusedFraction"
+	NeighbourRefused Key = "neighbourRefusedFraction"
+	PeakWrites       Key = "peakWritesPerMinute"
+	PeakReads        Key = "peakReadTokensPerMinute"
+	PeakQuotaShare   Key = "peakQuotaFraction"
+	PeakReadShare    Key = "peakReadQuotaFraction"
+	PeakInFlight     Key = "peakOperationsInFlight"
+
+	IdleLists      Key = "idleListsPerMinute"
+	IdlePages      Key = "idleListPagesPerMinute"
+	IdleOtherCalls Key = "idleOtherCallsPerMinute"
+	IdleLogLines   Key = "idleLogLinesPerMinute"
+)
+
+// Set holds the figures of one run. One that has no meaning there is absent.
+type Set map[Key]float64
+
+// Unit is how a figure is written.
+type Unit int
+
+// The units.
+const (
+	Count Unit = iota
+	Seconds
+	Ratio
+	Fraction
+)
+
+// Definition describes a figure to a reader.
+type Definition struct {
+	Key   Key
+	Label string
+	Unit  Unit
+}
+
+// All lists the figures in the order in which they are shown.
+var All = []Definition{
+	{FirstReady, "First node ready", Seconds},
+	{MedianReady, "Median node ready", Seconds},
+	{LastReady, "Last node ready", Seconds},
+	{Finished, "All work finished", Seconds},
+	{ToFloor, "Finished ÷ floor", Ratio},
+	{ToWriteQuota, "Finished ÷ (writes ÷ quota + one operation)", Ratio},
+	{ClusterSpread, "Slowest cluster ÷ fastest", Ratio},
+	{MedianSpeedUp, "Stock's median ÷ ours", Ratio},
+	{FirstReadyLag, "First node ready after its route", Seconds},
+	{AddedP99, "Added to a node's operations, 99th percentile", Seconds},
+	{AddedMax, "Added to a node's operations, at most", Seconds},
+	{Calls, "API calls", Count},
+	{CallsPerRoute, "Calls a route", Ratio},
+	{Refused, "Calls refused", Count},
+	{RefusedShare, "Share of calls refused", Fraction},
+	{NeighbourRefused, "Neighbour's calls refused", Fraction},
+	{PeakWrites, "Writes in the busiest minute", Count},
+	{PeakReads, "Read tokens in the busiest minute", Count},
+	{PeakQuotaShare, "Most asked of any quota in a minute", Fraction},
+	{PeakReadShare, "Most asked of the read quota in a minute", Fraction},
+	{PeakInFlight, "Most operations in flight", Count},
+	{IdleLists, "Lists of routes a minute", Count},
+	{IdlePages, "Pages of those lists a minute", Count},
+	{IdleOtherCalls, "Other calls a minute, cloud and API server", Count},
+	{IdleLogLines, "Log lines a minute", Count},
+}
+
+// Format writes a measured value.
+func (u Unit) Format(value float64) string {
+	switch u {
+	case Seconds:
+		if value < 10 {
+			return fmt.Sprintf("%.2f s", value)
+		}
+		return fmt.Sprintf("%.1f s", value)
+	case Ratio:
+		return fmt.Sprintf("%.3f", value)
+	case Fraction:
+		return fmt.Sprintf("%.1f%%", 100*value)
+	default:
+		return short(value)
+	}
+}
+
+// formatBound writes a target's limit, with no digit that it does not need.
+func (u Unit) formatBound(value float64) string {
+	switch u {
+	case Seconds:
+		return short(value) + " s"
+	case Fraction:
+		return short(100*value) + "%"
+	default:
+		return short(value)
+	}
+}
+
+func short(value float64) string {
+	return strconv.FormatFloat(math.Round(100*value)/100, 'f', -1, 64)
+}

@@ -1,0 +1,46 @@
+package trial
+
+import (
+	"io"
+	"sync"
+
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+)
+
+// The stock controller logs through klog's globals, which cannot be swapped while
+// a goroutine of an earlier run may use them. So all runs share one writer.
+var (
+	logs         logWriter
+	logger       = textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&logs)))
+	setGlobalLog = sync.OnceFunc(func() { klog.SetLogger(logger) })
+)
+
+// logWriter counts log entries, each of which is one write, and passes them on.
+type logWriter struct {
+	mu      sync.Mutex
+	out     io.Writer // nil drops them
+	entries int
+}
+
+func (w *logWriter) Write(entry []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.entries++
+	if w.out == nil {
+		return len(entry), nil
+	}
+	return w.out.Write(entry)
+}
+
+func (w *logWriter) sendTo(out io.Writer) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.out = out
+}
+
+func (w *logWriter) count() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.entries
+}
