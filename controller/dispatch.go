@@ -111,7 +111,7 @@ func (c *Controller) laneHeld(l lane, now time.Time) (time.Duration, bool) {
 // createHold returns how long creates must still wait for operations that were
 // running at the start and could be on any range.
 func (c *Controller) createHold(now time.Time) time.Duration {
-	if c.table.rangeless == 0 {
+	if len(c.table.rangeless) == 0 {
 		return 0
 	}
 	return max(c.startedAt.Add(c.options.Pacing.UnknownRangeHold).Sub(now), 0)

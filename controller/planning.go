@@ -172,10 +172,8 @@ func (c *Controller) adopt(d decision) {
 	for _, verdict := range d.Verdicts {
 		c.claimRoutes(verdict)
 		n, status := c.statusOf(verdict.Claim)
-		if status.Verdict != verdict {
-			status.Verdict = verdict
-			c.refresh(n)
-		}
+		status.Verdict = verdict
+		c.refresh(n)
 	}
 }
 

@@ -43,16 +43,18 @@ type setback struct {
 	retryAt  time.Time
 	// err is the first error of its kind, so that what people read is stable.
 	err *cloud.Error
-	// acceptedThen is pushback.accepted at the last failure.
+	// acceptedThen is pushback.accepted when the write was first tried. If others
+	// have got through since, its failures say nothing about the cloud.
 	acceptedThen int
-	// shared is set if the fault may be the cloud's rather than this route's.
-	shared bool
+	// gated is set if a gate that opens ends the wait for retryAt.
+	gated bool
 }
 
 // passes is how a write came through the gates.
 type passes struct {
 	outage, denied, routeQuota ratelimit.Pass
 	room                       bool
+	accepted                   int // pushback.accepted at that time
 }
 
 func newPushback(pacing Pacing) pushback {
@@ -71,7 +73,7 @@ func newPushback(pacing Pacing) pushback {
 
 // admit takes a write through its gates, which the dispatcher has found passable.
 func (p *pushback) admit(w *write) {
-	w.passes = passes{}
+	w.passes = passes{accepted: p.accepted[w.Action]}
 	if p.outage.Reason() != nil {
 		p.probes++
 	}
@@ -131,7 +133,7 @@ func (p *pushback) retryTime(action cloud.Action, route cloud.Route) time.Time {
 func (p *pushback) setbackFor(w *write) *setback {
 	s := p.setbackOf(w.Action, w.Route)
 	if s == nil {
-		s = &setback{action: w.Action, route: w.Route, acceptedThen: p.accepted[w.Action]}
+		s = &setback{action: w.Action, route: w.Route}
 		p.setbacks[w.Route.Name] = s
 	}
 	return s
@@ -174,7 +176,7 @@ func (c *Controller) openGates(w *write, finished bool) {
 func (c *Controller) gateOpened() {
 	now := time.Now()
 	for _, s := range c.pushback.setbacks {
-		if s.shared && s.retryAt.After(now) {
+		if s.gated && s.retryAt.After(now) {
 			s.retryAt = now
 			c.replan(s.route.Range)
 		}
@@ -196,9 +198,11 @@ func (c *Controller) closeGate(g *gate, err *cloud.Error, late bool, message str
 func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 	p, pacing := &c.pushback, c.options.Pacing
 	s := p.setbackFor(w)
-	// A route that fails again although others have got through has a fault of its own.
+	if s.failures == 0 {
+		s.acceptedThen = w.passes.accepted
+	}
 	ownFault := !late && s.acceptedThen != p.accepted[w.Action]
-	s.acceptedThen, s.shared = p.accepted[w.Action], false
+	s.gated = false
 	if err.Kind != cloud.Transient {
 		c.cloudAnswered(w)
 	}
@@ -223,15 +227,15 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 			delay = 0
 		}
 	case cloud.Denied, cloud.NoAccess:
-		if s.shared = !ownFault; s.shared {
+		if s.gated = true; !ownFault {
 			c.closeGate(p.denied[w.Action], err, late, "We may not "+string(w.Action)+" routes; holding those writes back")
 			delay = min(delay, pacing.DeniedProbe.Max)
 		}
 	case cloud.Transient:
-		if s.shared = !ownFault && !late && err.RetryAfter == 0; s.shared {
-			p.failing[w.Route.Range] = true
+		if s.gated = !late && err.RetryAfter == 0; !s.gated || ownFault {
+			break
 		}
-		if s.shared && len(p.failing) >= outageRanges {
+		if p.failing[w.Route.Range] = true; len(p.failing) >= outageRanges {
 			c.closeGate(&p.outage, err, false, "The cloud fails every write; holding them back")
 			delay = min(delay, pacing.OutageProbe.Max)
 		}

@@ -138,7 +138,7 @@ func (c *Controller) mayMark(n *node, worst rangeStatus) bool {
 	switch {
 	case n.condition.status == v1.ConditionTrue:
 		return true
-	case worst.Standing == plan.Unknown || worst.Standing == plan.Elsewhere:
+	case worst.Standing == plan.Unknown, worst.Standing == plan.Elsewhere, c.table.unplaced():
 		return false
 	case n.condition.status != v1.ConditionFalse:
 		return true

@@ -62,8 +62,8 @@ type cell struct {
 type table struct {
 	cells   bart.Table[*cell]
 	entries map[string]*entry
-	// rangeless counts the entries that have no range.
-	rangeless int
+	// rangeless holds the entries that have no range.
+	rangeless map[*entry]struct{}
 	// reserved holds the names of other people's routes that we might have chosen.
 	reserved map[string]bool
 	// changed holds the names whose entries have changed since the running list
@@ -72,7 +72,7 @@ type table struct {
 }
 
 func newTable() *table {
-	return &table{entries: map[string]*entry{}, reserved: map[string]bool{}}
+	return &table{entries: map[string]*entry{}, rangeless: map[*entry]struct{}{}, reserved: map[string]bool{}}
 }
 
 // edit changes the cell of a range, and keeps it only if it holds something.
@@ -104,7 +104,7 @@ func (t *table) put(e *entry) {
 	t.entries[e.Name] = e
 	t.markChanged(e)
 	if !e.Range.IsValid() {
-		t.rangeless++
+		t.rangeless[e] = struct{}{}
 		return
 	}
 	t.edit(e.Range, func(c *cell) { c.entries = append(c.entries, e) })
@@ -114,7 +114,7 @@ func (t *table) remove(e *entry) {
 	delete(t.entries, e.Name)
 	t.markChanged(e)
 	if !e.Range.IsValid() {
-		t.rangeless--
+		delete(t.rangeless, e)
 		return
 	}
 	t.edit(e.Range, func(c *cell) {
@@ -126,6 +126,17 @@ func (t *table) markChanged(e *entry) {
 	if t.changed != nil {
 		t.changed[e.Name] = true
 	}
+}
+
+// unplaced reports whether a route may exist, and work, on a range that we have
+// yet to learn.
+func (t *table) unplaced() bool {
+	for e := range t.rangeless {
+		if e.state == plan.Unsure {
+			return true
+		}
+	}
+	return false
 }
 
 // at returns the entries for exactly one range.

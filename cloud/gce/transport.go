@@ -70,8 +70,12 @@ func (a *authorized) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if resp.StatusCode == http.StatusUnauthorized {
+	switch resp.StatusCode {
+	case http.StatusUnauthorized:
 		a.provider.tokens.Invalidate()
+	case http.StatusNoContent: // the client library would read it as an empty list
+		_ = resp.Body.Close()
+		return nil, errMalformed
 	}
 	resp.Body = http.MaxBytesReader(nil, resp.Body, maxReplyBytes)
 	return resp, nil

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+
+	"github.com/routepace/routepace/cloud"
 )
 
 // footing ranks claims to the same addresses.
@@ -76,7 +78,7 @@ func (c *contender) weigh(routes []*Route, rivals []*contender) {
 			if route.State == Finished {
 				c.footing = routed
 			}
-		case !c.resolved() && served(route, rivals) == nil:
+		case c.own == nil && served(route, rivals) == nil && (!c.resolved() || route.State == Unsure && route.NextHop == cloud.NextHop{}):
 			// It could be this Node's, for all we know.
 			c.own, c.footing = route, max(c.footing, perhapsRouted)
 		}

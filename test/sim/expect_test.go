@@ -1,0 +1,67 @@
+package sim
+
+import (
+	"cmp"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+func equal[T comparable](w *world, what string, got, want T) {
+	w.t.Helper()
+	if got != want {
+		w.t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func between[T cmp.Ordered](w *world, what string, got, least, most T) {
+	w.t.Helper()
+	if got < least || got > most {
+		w.t.Errorf("%s: got %v, want %v to %v", what, got, least, most)
+	}
+}
+
+// within lets time pass until something holds, and ends the test if it never does.
+func (w *world) within(limit time.Duration, what string, holds func() bool) {
+	w.t.Helper()
+	const looks = 50
+	for range looks {
+		if w.pass(limit / looks); holds() {
+			return
+		}
+	}
+	w.t.Fatalf("%s: not within %v", what, limit)
+}
+
+func (w *world) allReadyWithin(limit time.Duration) {
+	w.t.Helper()
+	w.within(limit, "all Nodes are ready", func() bool { return w.readyNodes() == len(w.kube.Nodes()) })
+}
+
+func (w *world) readyWithin(limit time.Duration, name string) {
+	w.t.Helper()
+	w.within(limit, name+" is ready", func() bool { return w.ready(name) })
+}
+
+// wantMarked expects NoRouteCreated, with a message that holds the phrases.
+func (w *world) wantMarked(name string, phrases ...string) {
+	w.t.Helper()
+	if c := w.condition(name); c.Status != v1.ConditionTrue || c.Reason != "NoRouteCreated" || !containsAll(c.Message, phrases...) {
+		w.t.Errorf("%s is %s/%s with message %q, want NoRouteCreated and %q", name, c.Status, c.Reason, c.Message, phrases)
+	}
+}
+
+func (w *world) wantLogged(phrases ...string) {
+	w.t.Helper()
+	if len(w.logged(phrases...)) == 0 {
+		w.t.Errorf("no log line holds %q", phrases)
+	}
+}
+
+// wantEvent expects exactly one event of a reason, holding the phrases.
+func (w *world) wantEvent(reason string, phrases ...string) {
+	w.t.Helper()
+	if events := w.events(reason); len(events) != 1 || events[0].Type != v1.EventTypeWarning || !containsAll(events[0].Message, phrases...) {
+		w.t.Errorf("got %s events %+v, want one warning that holds %q", reason, events, phrases)
+	}
+}

@@ -1,0 +1,306 @@
+package sim
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/routepace/routepace/internal/rig"
+	"github.com/routepace/routepace/test/fakegce"
+)
+
+var ourName = regexp.MustCompile(`^prod-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+func ours(route fakegce.Route) bool {
+	return route.Network == fakegce.DefaultNetwork && ourName.MatchString(route.Name) &&
+		(route.Description == "k8s-node-route" || route.Description == "k8s-node-route-ip")
+}
+
+// member is the truth about a live Node.
+type member struct {
+	name   string
+	uid    types.UID
+	vm     fakegce.VM
+	ranges []netip.Prefix // those that are to be routed
+	born   time.Time
+	// skipped Nodes are not the controller's to touch.
+	skipped bool
+	// seenBy is when the controller must have heard of the Node.
+	seenBy time.Time
+	// lacked is set if the Node has been without its routes since it was last called ready.
+	lacked bool
+}
+
+func (m *member) reachedBy(route fakegce.Route) bool {
+	return route.NextHopVM == m.vm.Ref() || route.NextHopIP.IsValid() && (route.NextHopIP == m.vm.IP || route.NextHopIP == m.vm.IPv6)
+}
+
+func (m *member) servedBy(route fakegce.Route) bool {
+	return slices.Contains(m.ranges, route.Dest) && m.reachedBy(route)
+}
+
+// knownRoute is the truth about a route.
+type knownRoute struct {
+	fakegce.Route
+	// planted is set while the controller cannot be expected to know of the route.
+	planted bool
+	// idle is set if the route has at some time served no Node.
+	idle bool
+}
+
+// referee checks the promises at the instant of each change.
+type referee struct {
+	mu      sync.Mutex
+	members map[string]*member
+	routes  map[string]*knownRoute
+	// vanished holds the routes that were taken away behind the controller's back,
+	// until it writes on their range again.
+	vanished []fakegce.Route
+	// firstSent holds when the controller first sent each route's present delete.
+	firstSent map[string]deleteRequest
+	// controller is the latest one's name in the ledger, once there has been one.
+	controller string
+	broken     []string
+}
+
+type deleteRequest struct {
+	id string
+	at time.Time
+}
+
+func newReferee() *referee {
+	return &referee{members: map[string]*member{}, routes: map[string]*knownRoute{}, firstSent: map[string]deleteRequest{}}
+}
+
+func (r *referee) locked(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
+func (r *referee) foul(format string, args ...any) {
+	r.broken = append(r.broken, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+func (r *referee) joined(m *member) {
+	r.locked(func() {
+		r.members[m.name] = m
+		m.lacked = r.whyNotRouted(m, false) != "" || r.anyPlanted(m)
+	})
+}
+
+func (r *referee) left(name string) {
+	r.locked(func() {
+		m := r.members[name]
+		delete(r.members, name)
+		for _, route := range r.routes {
+			route.idle = route.idle || m.servedBy(route.Route)
+		}
+	})
+}
+
+func (r *referee) anyPlanted(m *member) bool {
+	for _, route := range r.routes {
+		if route.planted && m.servedBy(route.Route) {
+			return true
+		}
+	}
+	return false
+}
+
+// whyNotRouted is promise 2's test. With excuses, it overlooks what the
+// controller cannot know yet.
+func (r *referee) whyNotRouted(m *member, excuses bool) string {
+	if len(m.ranges) == 0 || m.skipped {
+		return "it has no range for us to route"
+	}
+	for _, podRange := range m.ranges {
+		routed := excuses && slices.ContainsFunc(r.vanished, func(route fakegce.Route) bool { return route.Dest == podRange && m.reachedBy(route) })
+		for _, route := range r.routes {
+			switch {
+			case !route.Dest.Overlaps(podRange) || !ours(route.Route):
+			case route.Dest == podRange && m.reachedBy(route.Route):
+				routed = routed || route.State == fakegce.Finished
+			case !excuses || !route.planted:
+				return fmt.Sprintf("route %s for %s covers its range %s", route.Name, route.Dest, podRange)
+			}
+		}
+		if !routed {
+			return fmt.Sprintf("no finished route carries %s to it", podRange)
+		}
+	}
+	return ""
+}
+
+// patched judges a condition that the controller has written.
+func (r *referee) patched(old, updated *v1.Node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	m := r.members[updated.Name]
+	if m == nil || m.uid != updated.UID {
+		return // the test is replacing the Node at this very instant
+	}
+	switch {
+	case m.skipped || len(m.ranges) == 0:
+		r.foul("Node %s has no range for us to route, but was patched", m.name)
+	case rig.Ready(updated):
+		if why := r.whyNotRouted(m, true); why != "" {
+			r.foul("promise 2: Node %s was called ready, but %s", m.name, why)
+		}
+		m.lacked = r.whyNotRouted(m, false) != ""
+	case rig.Condition(old).Status != v1.ConditionTrue && !m.lacked && !r.contested(m):
+		r.foul("promise 4: Node %s works, but was called unavailable: %s", m.name, rig.Condition(updated).Message)
+	}
+}
+
+func (r *referee) contested(m *member) bool {
+	for _, other := range r.members {
+		if other != m && overlap(m.ranges, other.ranges) {
+			return true
+		}
+	}
+	return false
+}
+
+func overlap(a, b []netip.Prefix) bool {
+	return slices.ContainsFunc(a, func(p netip.Prefix) bool { return slices.ContainsFunc(b, p.Overlaps) })
+}
+
+// requested notes the arrival of a call, before any fault can delay it.
+func (r *referee) requested(request fakegce.Request) {
+	r.locked(func() {
+		if request.Method == fakegce.RoutesDelete && r.firstSent[request.Route].id != request.RequestID {
+			r.firstSent[request.Route] = deleteRequest{request.RequestID, time.Now()}
+		}
+	})
+}
+
+// routeChanged judges the controller's writes, and keeps the truth up to date.
+func (r *referee) routeChanged(event fakegce.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	route := event.Route
+	known := r.routes[route.Name]
+	// A request that arrives after its sender was replaced is drift to the successor.
+	posthumous := event.Caller != r.controller
+	switch event.Kind {
+	case fakegce.RoutePut:
+		known = &knownRoute{planted: r.controller != "", idle: r.userOf(route) == nil}
+	case fakegce.RouteRemoved:
+		if r.controller != "" {
+			r.vanished = append(r.vanished, route)
+		}
+	case fakegce.InsertAccepted:
+		if route.State == fakegce.Absent {
+			return
+		}
+		known = &knownRoute{planted: posthumous, idle: r.userOf(route) == nil}
+		if !posthumous {
+			r.judgeInsert(route)
+		}
+	case fakegce.DeleteAccepted:
+		if route.State == fakegce.Absent || known == nil {
+			return
+		}
+		if posthumous {
+			r.vanished = append(r.vanished, route)
+			break
+		}
+		r.judgeDelete(known)
+		known.planted = false
+	default:
+		if known == nil || known.State == fakegce.Finished {
+			return // the operation was accepted only to fail, or its route has drifted
+		}
+	}
+	if route.State == fakegce.Absent {
+		delete(r.routes, route.Name)
+	} else {
+		known.Route = route
+		r.routes[route.Name] = known
+	}
+	for _, m := range r.members {
+		if !m.lacked && slices.ContainsFunc(m.ranges, route.Dest.Overlaps) {
+			m.lacked = r.whyNotRouted(m, false) != ""
+		}
+	}
+}
+
+func (r *referee) userOf(route fakegce.Route) *member {
+	for _, m := range r.members {
+		if m.servedBy(route) {
+			return m
+		}
+	}
+	return nil
+}
+
+func (r *referee) judgeInsert(route fakegce.Route) {
+	if !ours(route) || route.Priority != 1000 || (route.Description == "k8s-node-route-ip") != route.NextHopIP.IsValid() {
+		r.foul("promise 6: route %+v is not as stock writes it", route)
+	}
+	for _, other := range r.routes {
+		sameHop := other.Dest == route.Dest && other.NextHopVM == route.NextHopVM && other.NextHopIP == route.NextHopIP
+		if ours(other.Route) && other.Dest.Overlaps(route.Dest) && !other.planted && !sameHop {
+			r.foul("promise 2: route %s for %s was created while route %s for %s is %s", route.Name, route.Dest, other.Name, other.Dest, other.State)
+		}
+	}
+	r.vanished = slices.DeleteFunc(r.vanished, func(gone fakegce.Route) bool { return gone.Dest == route.Dest })
+}
+
+func (r *referee) judgeDelete(route *knownRoute) {
+	if !ours(route.Route) {
+		r.foul("promise 4: route %s is someone else's, but was deleted", route.Name)
+	}
+	for _, m := range r.members {
+		// A Node that has only just taken over an idle route can lose the race for it.
+		unheardOf := route.idle && m.seenBy.After(r.firstSent[route.Name].at)
+		if m.servedBy(route.Route) && !unheardOf && !r.yieldsToOlder(m, route.Dest) {
+			r.foul("promise 4: route %s serves Node %s, but was deleted", route.Name, m.name)
+		}
+	}
+}
+
+// yieldsToOlder is promise 4's one exception.
+func (r *referee) yieldsToOlder(m *member, podRange netip.Prefix) bool {
+	for _, route := range r.routes {
+		if older := r.userOf(route.Route); older != nil && older != m && route.Dest.Overlaps(podRange) && !older.born.After(m.born) {
+			return true
+		}
+	}
+	return false
+}
+
+// judgeBudget is promise 1, for any minute and not only the quota's own.
+func (r *referee) judgeBudget(calls []fakegce.Call, reads, writes float64) {
+	type spender struct {
+		caller string
+		writes bool
+	}
+	windows, spent := map[spender][]fakegce.Call{}, map[spender]int{}
+	for _, call := range calls {
+		if call.Caller == fakegce.Neighbour {
+			continue
+		}
+		who, budget := spender{call.Caller, call.Group == fakegce.GlobalWrites}, reads
+		if who.writes {
+			budget = writes
+		}
+		window := append(windows[who], call)
+		for spent[who] += call.Tokens; call.Time.Sub(window[0].Time) > time.Minute; window = window[1:] {
+			spent[who] -= window[0].Tokens
+		}
+		if windows[who] = window; float64(spent[who]) > budget {
+			r.locked(func() {
+				r.foul("promise 1: %+v spent %d tokens in the minute up to %v, of %v", who, spent[who], call.Time, budget)
+			})
+			return
+		}
+	}
+}
