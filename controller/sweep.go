@@ -56,7 +56,7 @@ func (c *Controller) sweep(ctx context.Context) error {
 		}
 	})
 	in.Name = func(plan.Claim) string { return "" } // creates are not our concern
-	suspected, ours := unwanted(c.options.Rules.Decide(in), len(in.Routes))
+	suspected, ours := c.options.Rules.Decide(in).Unwanted(len(in.Routes))
 	for name := range suspected {
 		if entries[name] == nil {
 			delete(suspected, name)
@@ -69,7 +69,7 @@ func (c *Controller) sweep(ctx context.Context) error {
 		if in.Claims, err = c.freshClaims(ctx); err != nil {
 			return err
 		}
-		confirmed, _ := unwanted(c.options.Rules.Decide(in), len(in.Routes))
+		confirmed, _ := c.options.Rules.Decide(in).Unwanted(len(in.Routes))
 		for name, route := range suspected {
 			if _, ok := confirmed[name]; ok {
 				agreed = append(agreed, route)
@@ -98,20 +98,6 @@ func (c *Controller) sweep(ctx context.Context) error {
 		c.replan(e.Range)
 	}
 	return nil
-}
-
-// unwanted returns the routes that a plan would delete, given proof, and how
-// many of all its routes are this cluster's.
-func unwanted(p plan.Plan, all int) (routes map[string]cloud.Route, ours int) {
-	routes = map[string]cloud.Route{}
-	for _, step := range p.Steps {
-		if step.Unwanted() {
-			routes[step.Route.Name] = step.Route
-		} else if step.Reason == plan.OutsideCluster {
-			all--
-		}
-	}
-	return routes, all
 }
 
 // freshClaims reads the Nodes from the API server's store, not from any cache.
