@@ -110,7 +110,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 
 	clientOptions := []option.ClientOption{option.WithHTTPClient(p.apiClient(base))}
 	if config.APIEndpoint != "" {
-		clientOptions = append(clientOptions, option.WithEndpoint(config.APIEndpoint))
+		clientOptions = append(clientOptions, option.WithEndpoint(config.APIBase()))
 	}
 	if p.service, err = compute.NewService(ctx, clientOptions...); err != nil {
 		return nil, fmt.Errorf("creating the Compute Engine client: %w", err)

@@ -46,6 +46,10 @@ type Config struct {
 	Warnings []string
 }
 
+// APIBase returns APIEndpoint in the form that Load gives it, for one that was
+// set in another way.
+func (c Config) APIBase() string { return apiBase(c.APIEndpoint) }
+
 // String describes the configuration without its secrets.
 func (c Config) String() string {
 	return fmt.Sprintf("%s=%q %s=%q %s=%q %s=%q %s=%q %s=%q",
