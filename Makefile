@@ -63,3 +63,7 @@ dist_field = $(word $(1),$(subst _, ,$(@F)))
 $(DIST):
 	ldflags=$$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$(call dist_field,2) GOARCH=$(call dist_field,3) \
 		go build -trimpath -ldflags "-s -w $$ldflags" -o $@ ./cmd/$(call dist_field,1)
+
+.PHONY: manifests
+manifests: ## Render deploy/manifests from the chart
+	helm=$${HELM:-$$(hack/install-helm.sh)} && deploy/manifests/generate.sh "$$helm" deploy/manifests

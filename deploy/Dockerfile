@@ -1,0 +1,18 @@
+# Build from the root of the repository:
+#   docker build -f deploy/Dockerfile --build-arg VERSION=v0.1.0 -t REGISTRY/routepace:v0.1.0 .
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETOS TARGETARCH
+ARG VERSION=v0.0.0-dev
+RUN ldflags=$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
+    go build -trimpath -ldflags "-s -w $ldflags" -o /out/ ./cmd/cloud-controller-manager
+
+# The base brings the certificate authorities, and no shell.
+FROM gcr.io/distroless/static-debian12:nonroot
+COPY --from=build /out/cloud-controller-manager /cloud-controller-manager
+# A number, so that the kubelet can check runAsNonRoot.
+USER 65532:65532
+ENTRYPOINT ["/cloud-controller-manager"]

@@ -1,0 +1,5 @@
+# For the cluster that ../hosted serves.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - routepace.yaml
