@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/routepace/routepace/cloud"
@@ -21,7 +22,12 @@ import (
 type Options struct {
 	Routes      cloudprovider.Routes
 	ClusterName string
-	Limits      *ratelimit.Limits
+	// Owns reports whether a listed route is the cluster's. Many clouds list a
+	// whole route table, default route and all, and the controller would delete
+	// whatever covers a Node's range. A route that was the cluster's once, or that
+	// we created, stays so.
+	Owns   func(podRange netip.Prefix, target types.NodeName) bool
+	Limits *ratelimit.Limits
 	// RequestTimeout limits one list. Writes have no limit, because a call
 	// includes the wait for its operation.
 	RequestTimeout time.Duration

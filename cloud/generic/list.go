@@ -27,8 +27,11 @@ type lister struct {
 	mu sync.Mutex
 	// next is the list that has not begun yet, if anyone waits for one.
 	next *round
-	// latest is the last good list, less the routes written since it began.
+	// latest is the last good list, other people's routes included, less the
+	// routes written since it began.
 	latest snapshot
+	// owned holds the names that are known to be the cluster's.
+	owned map[string]bool
 	// written holds the names written since the running list began. It is nil
 	// between lists.
 	written map[string]bool
@@ -44,10 +47,10 @@ type round struct {
 }
 
 func newLister(options Options) *lister {
-	return &lister{options: options, turn: make(chan struct{}, 1)}
+	return &lister{options: options, turn: make(chan struct{}, 1), owned: map[string]bool{}}
 }
 
-// list returns a fresh snapshot, which the caller must not change.
+// list returns a fresh snapshot of the cluster's routes, which the caller must not change.
 func (l *lister) list(ctx context.Context) (snapshot, error) {
 	for ctx.Err() == nil {
 		r, first := l.join()
@@ -104,10 +107,9 @@ func (l *lister) run(ctx context.Context, r *round) (snapshot, error) {
 	l.seal(r)
 	l.begin()
 	found, err := l.ask(ctx)
-	l.end(found)
 	err = failure(err, cloud.NoEffect)
 	outcome.Report(l.options.Limits, call, err)
-	return found, err
+	return l.end(found), err
 }
 
 // ask gives up at the timeout even if the cloud's code ignores its context.
@@ -143,17 +145,24 @@ func (l *lister) begin() {
 	l.written = map[string]bool{}
 }
 
-// end takes in the result of a list, which is nil if it failed.
-func (l *lister) end(found snapshot) {
+// end takes in the result of a list, which is nil if it failed, and returns the
+// cluster's part of it.
+func (l *lister) end(found snapshot) snapshot {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if found != nil {
-		l.latest = maps.Clone(found)
-		for name := range l.written {
-			delete(l.latest, name)
+	written := l.written
+	if l.written = nil; found == nil {
+		return nil
+	}
+	ours, owned := snapshot{}, maps.Clone(written)
+	for name, route := range found {
+		if l.owned[name] || l.options.Owns(route.Range, route.originals[0].TargetNode) {
+			ours[name], owned[name] = route, true
 		}
 	}
-	l.written = nil
+	maps.DeleteFunc(found, func(name string, _ listedRoute) bool { return written[name] })
+	l.latest, l.owned = found, owned
+	return ours
 }
 
 // known returns the cloud's own values for a route, unless it has been written
@@ -164,11 +173,12 @@ func (l *lister) known(name string) []*cloudprovider.Route {
 	return l.latest[name].originals
 }
 
-// forget drops what lists have said of a route that has just been written.
-func (l *lister) forget(name string) {
+// wrote drops what lists have said of a route that has just been written.
+func (l *lister) wrote(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.latest, name)
+	l.owned[name] = true
 	if l.written != nil {
 		l.written[name] = true
 	}

@@ -18,7 +18,7 @@ func (p *provider) Send(ctx context.Context, write cloud.Write) (cloud.Operation
 	if err := p.options.Limits.Admit(ctx, call); err != nil {
 		return cloud.Operation{}, failure(err, cloud.NoEffect)
 	}
-	defer p.lister.forget(write.Route.Name)
+	defer p.lister.wrote(write.Route.Name)
 
 	var err error
 	if write.Action == cloud.Create {
@@ -33,6 +33,10 @@ func (p *provider) Send(ctx context.Context, write cloud.Write) (cloud.Operation
 }
 
 func (p *provider) create(ctx context.Context, call *ratelimit.Call, write cloud.Write) error {
+	if len(p.lister.known(write.Route.Name)) > 0 {
+		// It was listed before its Node came, and some clouds would make a second.
+		return &cloud.Error{Kind: cloud.Conflict, Effect: cloud.Unclear, Message: "the route exists already"}
+	}
 	return p.carryOut(ctx, call, "CreateRoute", func() error {
 		return p.options.Routes.CreateRoute(ctx, p.options.ClusterName, string(write.Node.UID), &cloudprovider.Route{
 			TargetNode:          types.NodeName(write.Node.Name),

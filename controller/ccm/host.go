@@ -2,9 +2,14 @@ package ccm
 
 import (
 	"context"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/app/config"
@@ -16,6 +21,7 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/cloud/generic"
+	"github.com/routepace/routepace/controller/plan"
 	"github.com/routepace/routepace/internal/launch"
 	"github.com/routepace/routepace/internal/setup"
 	"github.com/routepace/routepace/ratelimit"
@@ -41,7 +47,7 @@ func (h host) check(ctx context.Context) error {
 		!managerapp.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, component.Generic.Controllers) {
 		return nil
 	}
-	params := h.params(nil)
+	params := h.params(nil, nil)
 	params.Registry = metrics.NewKubeRegistry()
 	if h.provider.ProviderName() != gceName && strings.TrimSpace(params.Shared.ClusterCIDR) == "" {
 		// A provider without routes needs none. If it has them, start says so.
@@ -66,9 +72,7 @@ func (h host) start(ctx context.Context, manager managerapp.ControllerContext) (
 		return nil, false, nil
 	}
 
-	params := h.params(routes)
-	params.Nodes = h.config.SharedInformers.Core().V1().Nodes().Informer()
-	controller, err := launch.Prepare(ctx, params)
+	controller, err := launch.Prepare(ctx, h.params(routes, h.config.SharedInformers.Core().V1().Nodes().Informer()))
 	if err != nil {
 		return nil, false, err
 	}
@@ -80,19 +84,35 @@ func (h host) start(ctx context.Context, manager managerapp.ControllerContext) (
 	return nil, true, nil
 }
 
-func (h host) params(routes cloudprovider.Routes) launch.Params {
-	params := launch.Params{Settings: h.settings, Shared: h.config.ComponentConfig.KubeCloudShared}
-	if h.provider.ProviderName() != gceName {
-		params.Provider = func(limits *ratelimit.Limits, settings setup.Settings) (cloud.Provider, error) {
-			return generic.New(generic.Options{
-				Routes:         routes,
-				ClusterName:    settings.ClusterName,
-				Limits:         limits,
-				RequestTimeout: settings.RequestTimeout,
-			}), nil
-		}
+func (h host) params(routes cloudprovider.Routes, nodes cache.SharedInformer) launch.Params {
+	params := launch.Params{Settings: h.settings, Shared: h.config.ComponentConfig.KubeCloudShared, Nodes: nodes}
+	if h.provider.ProviderName() == gceName {
+		return params
+	}
+	params.Provider = func(limits *ratelimit.Limits, settings setup.Settings) (cloud.Provider, error) {
+		rules, err := settings.Rules()
+		return generic.New(generic.Options{
+			Routes:      routes,
+			ClusterName: settings.ClusterName,
+			// As with stock, what lies outside the cluster CIDR is someone else's,
+			// unless it is a Node's own route.
+			Owns: func(podRange netip.Prefix, target types.NodeName) bool {
+				return rules.InCluster(podRange) || hasRange(nodes.GetStore(), target, podRange)
+			},
+			Limits:         limits,
+			RequestTimeout: settings.RequestTimeout,
+		}), err
 	}
 	return params
+}
+
+func hasRange(nodes cache.Store, name types.NodeName, podRange netip.Prefix) bool {
+	object, _, _ := nodes.GetByKey(string(name)) // an informer's store never fails
+	node, ok := object.(*v1.Node)
+	return ok && slices.ContainsFunc(node.Spec.PodCIDRs, func(text string) bool {
+		own, ok := plan.ParseRange(text)
+		return ok && own == podRange
+	})
 }
 
 // exit ends the process as the framework does for its own controllers.
