@@ -126,11 +126,7 @@ func (c *Controller) audit(ctx context.Context, batch []*entry) error {
 	for i, e := range toGet {
 		gets.Go(func() {
 			route, err := c.options.Provider.Get(ctx, e.Name)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if errs[i] = c.audited(e, ops, route, err); !e.Range.IsValid() && !c.table.unplaced() {
-				c.replanUnready()
-			}
+			c.locked(func() { errs[i] = c.audited(e, ops, route, err) })
 		})
 	}
 	gets.Wait()

@@ -164,11 +164,3 @@ func (c *Controller) unspare(n *node) {
 		c.log.Info("The brake spares no more Nodes")
 	}
 }
-
-func (c *Controller) replanUnready() {
-	for n := range c.nodes.unready {
-		for _, podRange := range n.spec.Ranges {
-			c.replan(podRange)
-		}
-	}
-}

@@ -45,9 +45,15 @@ func (c condition) noRouteCreated() bool {
 	return c.status == v1.ConditionTrue && c.reason == reasonNoRouteCreated
 }
 
-// patchFor returns the strategic merge patch that turns one condition into
-// another. It carries the UID, so that it cannot reach a new Node of the same name.
-func patchFor(uid types.UID, from, to condition, now time.Time) ([]byte, error) {
+// precondition is what must hold of a Node for a patch to apply.
+type precondition struct {
+	// UID keeps a patch from reaching a new Node of the same name.
+	UID             types.UID `json:"uid,omitempty"`
+	ResourceVersion string    `json:"resourceVersion,omitempty"`
+}
+
+// patchFor returns the strategic merge patch that turns one condition into another.
+func patchFor(only precondition, from, to condition, now time.Time) ([]byte, error) {
 	type wireCondition struct {
 		Type               v1.NodeConditionType `json:"type"`
 		Status             v1.ConditionStatus   `json:"status"`
@@ -57,10 +63,8 @@ func patchFor(uid types.UID, from, to condition, now time.Time) ([]byte, error) 
 		LastTransitionTime *metav1.Time         `json:"lastTransitionTime,omitempty"`
 	}
 	var patch struct {
-		Metadata struct {
-			UID types.UID `json:"uid,omitempty"`
-		} `json:"metadata"`
-		Status struct {
+		Metadata precondition `json:"metadata"`
+		Status   struct {
 			Conditions [1]wireCondition `json:"conditions"`
 		} `json:"status"`
 	}
@@ -68,6 +72,6 @@ func patchFor(uid types.UID, from, to condition, now time.Time) ([]byte, error) 
 	if from.status != to.status {
 		wire.LastTransitionTime = &wire.LastHeartbeatTime
 	}
-	patch.Metadata.UID, patch.Status.Conditions[0] = uid, wire
+	patch.Metadata, patch.Status.Conditions[0] = only, wire
 	return json.Marshal(patch)
 }

@@ -199,8 +199,20 @@ func (c *Controller) statusOf(claim plan.Claim) (*node, *rangeStatus) {
 	return n, &n.ranges[slices.Index(n.spec.Ranges, claim.Range)]
 }
 
+// replan has a range planned again. The zero range is that of a route which could
+// be anywhere, and so bears on every Node that waits.
 func (c *Controller) replan(podRange netip.Prefix) {
 	if podRange.IsValid() {
 		c.ranges.Add(podRange)
+	} else {
+		c.replanUnready()
+	}
+}
+
+func (c *Controller) replanUnready() {
+	for n := range c.nodes.unready {
+		for _, podRange := range n.spec.Ranges {
+			c.ranges.Add(podRange)
+		}
 	}
 }

@@ -101,26 +101,19 @@ func (c *Controller) patchNext(ctx context.Context, queue workqueue.TypedDelayin
 	queue.Done(name)
 
 	var n *node
-	var uid types.UID
+	var only precondition
 	var from, to condition
 	c.locked(func() {
-		n = c.nodes.byName[name]
-		if n == nil || n.patch.wanted == (condition{}) || n.patch.sending != (condition{}) || c.queueFor(n.patch.wanted) != queue {
-			return
+		if n = c.nodes.byName[name]; n != nil && c.beginPatch(n, queue) {
+			only, from, to = n.precondition(), n.condition, n.patch.sending
 		}
-		if wait := time.Until(n.patch.notBefore); wait > 0 {
-			queue.AddAfter(name, wait)
-			return
-		}
-		uid, from, to = n.object.UID, n.condition, n.patch.wanted
-		n.patch.sending = to
 	})
 	if to == (condition{}) {
 		return true
 	}
 
 	var patched *v1.Node
-	patch, err := patchFor(uid, from, to, time.Now())
+	patch, err := patchFor(only, from, to, time.Now())
 	if err == nil {
 		err = c.askAPIServer(ctx, func(ctx context.Context) (err error) {
 			patched, err = c.clients.Nodes.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
@@ -133,6 +126,38 @@ func (c *Controller) patchNext(ctx context.Context, queue workqueue.TypedDelayin
 	return true
 }
 
+// beginPatch reports whether a worker of the queue is to patch the Node now.
+func (c *Controller) beginPatch(n *node, queue workqueue.TypedDelayingInterface[string]) bool {
+	p := &n.patch
+	due := func() bool { return p.wanted != condition{} && c.queueFor(p.wanted) == queue }
+	if !due() || p.sending != (condition{}) {
+		return false
+	}
+	if wait := time.Until(p.notBefore); wait > 0 {
+		queue.AddAfter(n.object.Name, wait)
+		return false
+	}
+	// The planning worker may not have reached the latest changes.
+	for _, podRange := range n.spec.Ranges {
+		c.adopt(c.decide(podRange))
+	}
+	if due() {
+		p.sending = p.wanted
+	}
+	return due()
+}
+
+// precondition ties a mark to the version of the Node that it was decided on, so
+// that a stale cache cannot call a working Node unavailable. The first mark of a
+// Node without a route is exempt: it is urgent, and new Nodes change often.
+func (n *node) precondition() precondition {
+	only := precondition{UID: n.object.UID}
+	if n.patch.sending != routeCreated && (n.condition != condition{} || n.worstRange().MayWork()) {
+		only.ResourceVersion = n.version
+	}
+	return only
+}
+
 func (c *Controller) patched(n *node, result *v1.Node, err error) {
 	p := &n.patch
 	p.sending = condition{}
@@ -143,11 +168,9 @@ func (c *Controller) patched(n *node, result *v1.Node, err error) {
 	case err == nil:
 		p.failures, p.written, c.progress.patchErr = 0, true, nil
 		n.observe(result)
-	case apierrors.IsNotFound(err), apierrors.IsInvalid(err):
-		// The Node is gone or replaced, and the informer will say so.
-		c.log.V(2).Info("Could not patch a Node's condition", "node", n.object.Name, "err", err)
-		p.failures++
-		p.notBefore = time.Now().Add(c.options.Retry.Delay(p.failures))
+	case p.failures == 0 && (apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err)):
+		// The Node is gone, replaced or changed, and the informer is about to say so.
+		p.failures, p.notBefore = 1, time.Now().Add(c.options.Pacing.OutageProbe.Delay(1))
 	default:
 		if c.progress.patchErr == nil {
 			c.log.Error(err, "Cannot patch a Node's condition; retrying", "node", n.object.Name)

@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
@@ -58,34 +59,50 @@ func (c *Controller) input(from cell) plan.Input {
 
 // presumed returns the write on an entry that the planner is to take as not
 // having happened, if any. An unanswered delete is among them so that we do not
-// replay it once its Node has come back. That needs an audit that can see
-// whether the delete is running.
+// replay it once its Node has come back.
 func (c *Controller) presumed(e *entry) cloud.Action {
-	if w := e.unanswered; w != nil && w.Action == cloud.Delete && !w.sending && !c.blind {
+	if c.auditable(e) == cloud.Delete {
 		return cloud.Delete
 	}
 	return e.refused
+}
+
+// auditable returns an entry's unanswered write if an audit could settle it in
+// place of a replay, which takes seeing whether it is running.
+func (c *Controller) auditable(e *entry) cloud.Action {
+	if w := e.unanswered; w != nil && !w.sending && !c.blind {
+		return w.Action
+	}
+	return ""
 }
 
 // doubtAbandoned audits the routes of failed writes that we no longer mean to
 // repeat. A repeat would have told us if the write had taken effect after all.
 func (c *Controller) doubtAbandoned(d decision) (raised bool) {
 	for _, e := range d.entries {
-		action := c.presumed(e)
-		if action == "" {
+		if !c.abandoned(e, d) {
 			continue
 		}
-		if step, ok := d.write(e.Name); !ok || actionOf(step) != action || !step.Route.Same(e.Route) {
-			var delay time.Duration
-			if e.unanswered != nil {
-				c.releaseSlot(e.unanswered)
-				delay = c.options.Pacing.OperationLag
-			}
-			c.doubt(e, doubt{}, delay)
-			raised = true
+		var delay time.Duration
+		if e.unanswered != nil {
+			c.releaseSlot(e.unanswered)
+			delay = c.options.Pacing.OperationLag
 		}
+		c.doubt(e, doubt{}, delay)
+		raised = true
 	}
 	return raised
+}
+
+func (c *Controller) abandoned(e *entry, d decision) bool {
+	if action := c.presumed(e); action != "" {
+		step, ok := d.write(e.Name)
+		return !ok || actionOf(step) != action || !step.Route.Same(e.Route)
+	}
+	// To replay a create would give a range two next hops if another route has appeared.
+	return c.auditable(e) == cloud.Create && slices.ContainsFunc(d.entries, func(other *entry) bool {
+		return other != e && other.refused != cloud.Create && other.Range.Overlaps(e.Range)
+	})
 }
 
 // doubtMissing asks the cloud by name before a Node that is said to be routed is

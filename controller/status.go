@@ -102,6 +102,9 @@ func (c *Controller) assess(n *node) status {
 		if n.condition.routeCreated() || c.options.DryRun {
 			return status{state: stateReady, wanted: routeCreated}
 		}
+		if c.unplaced(plan.Unsure, plan.Deleting) {
+			return status{state: stateWaiting}
+		}
 		return status{state: stateWaiting, wanted: routeCreated}
 	}
 	s := c.explain(n, worst.Verdict)
@@ -109,6 +112,12 @@ func (c *Controller) assess(n *node) status {
 		s.wanted = condition{}
 	}
 	return s
+}
+
+// unplaced reports whether we still wait for a route, in one of the states, that
+// could be on any Node's range.
+func (c *Controller) unplaced(states ...plan.State) bool {
+	return c.createHold(time.Now()) > 0 && c.table.unplaced(states...)
 }
 
 // worstRange returns the range that decides a Node's status.
@@ -138,7 +147,7 @@ func (c *Controller) mayMark(n *node, worst rangeStatus) bool {
 	switch {
 	case n.condition.status == v1.ConditionTrue:
 		return true
-	case worst.Standing == plan.Unknown, worst.Standing == plan.Elsewhere, c.table.unplaced():
+	case worst.Standing == plan.Unknown, worst.Standing == plan.Elsewhere, c.unplaced(plan.Unsure):
 		return false
 	case n.condition.status != v1.ConditionFalse:
 		return true

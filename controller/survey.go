@@ -112,16 +112,25 @@ func (c *Controller) resume(ctx context.Context, ops operations) {
 			c.follow(ctx, e, op)
 		}
 	}
+	if hold := c.createHold(time.Now()); hold > 0 {
+		c.workers.Go(func() {
+			if ratelimit.Sleep(ctx, hold) == nil {
+				c.locked(c.replanUnready)
+			}
+		})
+	}
 }
 
 // listLagsBehind reports whether what a list showed of a route, which may be
-// nothing, is at odds with the operation on it that has just ended.
+// nothing, may be from before the operation on it that has just ended.
 func listLagsBehind(op cloud.Operation, listed *entry) bool {
-	shouldExist := (op.Action == cloud.Create) == (op.Err == nil)
-	if listed == nil || !shouldExist {
-		return shouldExist != (listed != nil)
+	switch {
+	case op.Err != nil:
+		return true // what a failure leaves behind is anyone's guess
+	case op.Action == cloud.Delete:
+		return listed != nil
 	}
-	return op.Action == cloud.Create && predates(listed.Route, op)
+	return listed == nil || predates(listed.Route, op)
 }
 
 // predates reports whether a route is an earlier one than an operation creates.

@@ -128,11 +128,11 @@ func (t *table) markChanged(e *entry) {
 	}
 }
 
-// unplaced reports whether a route may exist, and work, on a range that we have
+// unplaced reports whether a route in one of the states has a range that we have
 // yet to learn.
-func (t *table) unplaced() bool {
+func (t *table) unplaced(states ...plan.State) bool {
 	for e := range t.rangeless {
-		if e.state == plan.Unsure {
+		if slices.Contains(states, e.state) {
 			return true
 		}
 	}

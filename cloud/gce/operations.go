@@ -2,7 +2,6 @@ package gce
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	compute "google.golang.org/api/compute/v1"
@@ -51,29 +50,36 @@ func (p *Provider) Operations(ctx context.Context) ([]cloud.Operation, error) {
 	var ops []cloud.Operation
 	seen := map[string]bool{}
 	recent := time.Now().Add(-p.options.Pacing.RecentOperation)
-	collect := func(page *compute.OperationList) {
+	// collect reports whether the page has anyone's running or recent operation.
+	collect := func(page *compute.OperationList) (fresh bool) {
 		for _, wire := range page.Items {
-			action, routeName, ours := p.subjectOf(wire)
-			if !ours || seen[wire.Name] {
+			if wire == nil || wire.Status == statusDone && !parseTime(wire.EndTime).After(recent) {
 				continue
 			}
-			seen[wire.Name] = true
-			if wire.Status != statusDone || parseTime(wire.EndTime).After(recent) {
+			fresh = true
+			if action, routeName, ours := p.subjectOf(wire); ours && !seen[wire.Name] {
+				seen[wire.Name] = true
 				ops = append(ops, p.operation(wire, action, routeName))
 			}
 		}
+		return fresh
 	}
 
-	page, err := p.operationsPage(ctx, subjectFields, "", "")
-	if err != nil {
-		return nil, err
-	}
-	collect(page)
-	if page.NextPageToken == "" {
-		return ops, nil
+	for token, pages := "", 1; ; pages++ {
+		page, err := p.operationsPage(ctx, subjectFields, "", token)
+		if err != nil {
+			return nil, err
+		}
+		fresh := collect(page)
+		if token = page.NextPageToken; token == "" {
+			return ops, nil
+		}
+		if !fresh || pages == maxOperationPages {
+			break
+		}
 	}
 	// Only a filter finds an old operation that still runs in a busy project.
-	err = eachPage(operationsList, func(token string) (string, error) {
+	err := eachPage(operationsList, func(token string) (string, error) {
 		page, err := p.operationsPage(ctx, subjectFields, unfinishedFilter, token)
 		if err != nil {
 			return "", err
@@ -81,29 +87,20 @@ func (p *Provider) Operations(ctx context.Context) ([]cloud.Operation, error) {
 		collect(page)
 		return page.NextPageToken, nil
 	})
-	if !errors.Is(err, errFilterCost) && cloud.KindOf(err) != cloud.Invalid {
-		return ops, err
+	if filterRefused(err) {
+		return ops, nil
 	}
-	for pages := 1; pages < maxOperationPages && page.NextPageToken != ""; pages++ {
-		if page, err = p.operationsPage(ctx, subjectFields, "", page.NextPageToken); err != nil {
-			return nil, err
-		}
-		collect(page)
-	}
-	return ops, nil
+	return ops, err
 }
 
 // subjectOf says what an operation does, if it is on one of our route names.
 func (p *Provider) subjectOf(wire *compute.Operation) (action cloud.Action, routeName string, ours bool) {
-	if wire == nil || wire.Name == "" {
-		return "", "", false
-	}
 	target := parsePath(wire.TargetLink)
 	action = cloud.Create
 	if wire.OperationType == "delete" {
 		action = cloud.Delete
 	}
-	return action, target.name, target.collection == "routes" && clusterOf(target.name) == p.prefix
+	return action, target.name, wire.Name != "" && target.collection == "routes" && clusterOf(target.name) == p.prefix
 }
 
 // operationsPage reads newest first, unless it is given a filter: the API

@@ -2,7 +2,6 @@ package gce
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"regexp"
 	"time"
@@ -28,7 +27,7 @@ func (p *Provider) List(ctx context.Context) (cloud.Listing, error) {
 	// a small quota of its own in very large projects, so we can do without.
 	if !p.unfiltered.Load() {
 		err := p.eachRoute(ctx, "name eq "+regexp.QuoteMeta(p.prefix)+"-.*", collect)
-		if !errors.Is(err, errFilterCost) && cloud.KindOf(err) != cloud.Invalid {
+		if !filterRefused(err) {
 			return listing, err
 		}
 		listing = cloud.Listing{}

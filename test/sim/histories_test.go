@@ -73,7 +73,7 @@ func (h history) run(t *testing.T) (fouls []string, story string) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &player{history: h, strikes: map[fakegce.Method][]*fakegce.Fault{}, recruits: map[int]recruit{}}
 		p.world = newWorld(t, fakegce.Config{
-			Seed: uint64(h.Seed), Latency: roundTrip, Behavior: h.Behavior, Quotas: h.Quotas, PageSize: 4,
+			Seed: uint64(h.Seed), Latency: roundTrip, Behavior: h.Behavior, Quotas: h.Quotas, PageSize: 8,
 			OperationTime: fakegce.Between(uint64(h.Seed), h.SlowestOp/2, h.SlowestOp),
 		})
 		p.begin()

@@ -48,10 +48,18 @@ func (m *member) servedBy(route fakegce.Route) bool {
 // knownRoute is the truth about a route.
 type knownRoute struct {
 	fakegce.Route
+	operation string // the last that changed it
 	// planted is set while the controller cannot be expected to know of the route.
 	planted bool
-	// idle is set if the route has at some time served no Node.
-	idle bool
+	// vouched is set once the controller must know that the route is finished.
+	vouched bool
+	// idleSince is when the route last came to serve no Node, if it ever has.
+	idleSince time.Time
+	// noticed is when the controller showed that it knew of a planted route.
+	noticed time.Time
+	// deleteSent is when the latest delete, whose request ID is deleteID, was first sent.
+	deleteID   string
+	deleteSent time.Time
 }
 
 // referee checks the promises at the instant of each change.
@@ -62,20 +70,15 @@ type referee struct {
 	// vanished holds the routes that were taken away behind the controller's back,
 	// until it writes on their range again.
 	vanished []fakegce.Route
-	// firstSent holds when the controller first sent each route's present delete.
-	firstSent map[string]deleteRequest
+	// insertSent holds when each route's last insert was sent.
+	insertSent map[string]time.Time
 	// controller is the latest one's name in the ledger, once there has been one.
 	controller string
 	broken     []string
 }
 
-type deleteRequest struct {
-	id string
-	at time.Time
-}
-
 func newReferee() *referee {
-	return &referee{members: map[string]*member{}, routes: map[string]*knownRoute{}, firstSent: map[string]deleteRequest{}}
+	return &referee{members: map[string]*member{}, routes: map[string]*knownRoute{}, insertSent: map[string]time.Time{}}
 }
 
 func (r *referee) locked(f func()) {
@@ -88,10 +91,20 @@ func (r *referee) foul(format string, args ...any) {
 	r.broken = append(r.broken, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
+// started notes a new controller, which can learn of every operation that has ended.
+func (r *referee) started(caller string) {
+	r.locked(func() {
+		r.controller = caller
+		for _, route := range r.routes {
+			route.vouched = route.State == fakegce.Finished && !route.planted
+		}
+	})
+}
+
 func (r *referee) joined(m *member) {
 	r.locked(func() {
 		r.members[m.name] = m
-		m.lacked = r.whyNotRouted(m, false) != "" || r.anyPlanted(m)
+		m.lacked = r.whyNotRouted(m, false) != "" || r.anyInDoubt(m)
 	})
 }
 
@@ -100,14 +113,19 @@ func (r *referee) left(name string) {
 		m := r.members[name]
 		delete(r.members, name)
 		for _, route := range r.routes {
-			route.idle = route.idle || m.servedBy(route.Route)
+			if m.servedBy(route.Route) {
+				route.idleSince = time.Now()
+			}
 		}
 	})
 }
 
-func (r *referee) anyPlanted(m *member) bool {
+// anyInDoubt reports whether the controller has reason not to count on a route
+// that serves the Node.
+func (r *referee) anyInDoubt(m *member) bool {
 	for _, route := range r.routes {
-		if route.planted && m.servedBy(route.Route) {
+		doomed := route.deleteID != "" || !route.idleSince.IsZero() && time.Since(route.idleSince) > time.Second
+		if (!route.vouched || doomed) && m.servedBy(route.Route) {
 			return true
 		}
 	}
@@ -154,6 +172,9 @@ func (r *referee) patched(old, updated *v1.Node) {
 			r.foul("promise 2: Node %s was called ready, but %s", m.name, why)
 		}
 		m.lacked = r.whyNotRouted(m, false) != ""
+		for _, route := range r.routes {
+			route.vouched = route.vouched || m.servedBy(route.Route)
+		}
 	case rig.Condition(old).Status != v1.ConditionTrue && !m.lacked && !r.contested(m):
 		r.foul("promise 4: Node %s works, but was called unavailable: %s", m.name, rig.Condition(updated).Message)
 	}
@@ -175,8 +196,16 @@ func overlap(a, b []netip.Prefix) bool {
 // requested notes the arrival of a call, before any fault can delay it.
 func (r *referee) requested(request fakegce.Request) {
 	r.locked(func() {
-		if request.Method == fakegce.RoutesDelete && r.firstSent[request.Route].id != request.RequestID {
-			r.firstSent[request.Route] = deleteRequest{request.RequestID, time.Now()}
+		if request.Method == fakegce.RoutesInsert {
+			r.insertSent[request.Route] = time.Now()
+		}
+		route := r.routes[request.Route]
+		if request.Method != fakegce.RoutesDelete || route == nil || route.deleteID == request.RequestID {
+			return
+		}
+		route.deleteID, route.deleteSent = request.RequestID, time.Now()
+		if m := r.userOf(route.Route); m != nil {
+			m.lacked = true // as far as the controller can know
 		}
 	})
 }
@@ -191,7 +220,7 @@ func (r *referee) routeChanged(event fakegce.Event) {
 	posthumous := event.Caller != r.controller
 	switch event.Kind {
 	case fakegce.RoutePut:
-		known = &knownRoute{planted: r.controller != "", idle: r.userOf(route) == nil}
+		known = &knownRoute{planted: r.controller != "", vouched: r.controller == "", idleSince: r.idleSince(route)}
 	case fakegce.RouteRemoved:
 		if r.controller != "" {
 			r.vanished = append(r.vanished, route)
@@ -200,7 +229,7 @@ func (r *referee) routeChanged(event fakegce.Event) {
 		if route.State == fakegce.Absent {
 			return
 		}
-		known = &knownRoute{planted: posthumous, idle: r.userOf(route) == nil}
+		known = &knownRoute{planted: posthumous, idleSince: r.idleSince(route)}
 		if !posthumous {
 			r.judgeInsert(route)
 		}
@@ -213,16 +242,18 @@ func (r *referee) routeChanged(event fakegce.Event) {
 			break
 		}
 		r.judgeDelete(known)
-		known.planted = false
+		if known.planted {
+			known.planted, known.noticed = false, event.Time
+		}
 	default:
-		if known == nil || known.State == fakegce.Finished {
+		if known == nil || known.operation != event.Operation {
 			return // the operation was accepted only to fail, or its route has drifted
 		}
 	}
 	if route.State == fakegce.Absent {
 		delete(r.routes, route.Name)
 	} else {
-		known.Route = route
+		known.Route, known.operation = route, event.Operation
 		r.routes[route.Name] = known
 	}
 	for _, m := range r.members {
@@ -241,13 +272,21 @@ func (r *referee) userOf(route fakegce.Route) *member {
 	return nil
 }
 
+func (r *referee) idleSince(route fakegce.Route) time.Time {
+	if r.userOf(route) != nil {
+		return time.Time{}
+	}
+	return time.Now()
+}
+
 func (r *referee) judgeInsert(route fakegce.Route) {
 	if !ours(route) || route.Priority != 1000 || (route.Description == "k8s-node-route-ip") != route.NextHopIP.IsValid() {
 		r.foul("promise 6: route %+v is not as stock writes it", route)
 	}
 	for _, other := range r.routes {
 		sameHop := other.Dest == route.Dest && other.NextHopVM == route.NextHopVM && other.NextHopIP == route.NextHopIP
-		if ours(other.Route) && other.Dest.Overlaps(route.Dest) && !other.planted && !sameHop {
+		unknown := other.planted || other.noticed.After(r.insertSent[route.Name])
+		if ours(other.Route) && other.Dest.Overlaps(route.Dest) && !unknown && !sameHop {
 			r.foul("promise 2: route %s for %s was created while route %s for %s is %s", route.Name, route.Dest, other.Name, other.Dest, other.State)
 		}
 	}
@@ -260,7 +299,7 @@ func (r *referee) judgeDelete(route *knownRoute) {
 	}
 	for _, m := range r.members {
 		// A Node that has only just taken over an idle route can lose the race for it.
-		unheardOf := route.idle && m.seenBy.After(r.firstSent[route.Name].at)
+		unheardOf := !route.idleSince.IsZero() && m.seenBy.After(route.deleteSent)
 		if m.servedBy(route.Route) && !unheardOf && !r.yieldsToOlder(m, route.Dest) {
 			r.foul("promise 4: route %s serves Node %s, but was deleted", route.Name, m.name)
 		}

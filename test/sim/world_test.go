@@ -138,7 +138,7 @@ func (w *world) tryStart() (err error) {
 	w.starts++
 	w.registry = metrics.NewKubeRegistry()
 	caller := fmt.Sprint("controller-", w.starts)
-	w.referee.locked(func() { w.referee.controller = caller })
+	w.referee.started(caller)
 	w.process, err = rig.Start(klog.NewContext(context.Background(), logger), rig.Config{
 		Settings: w.settings,
 		Cloud:    w.cloud,
