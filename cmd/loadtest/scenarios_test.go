@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"math"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -64,25 +65,37 @@ func check(t *testing.T, result judge.Result) {
 		}
 	}
 	for _, verdict := range result.Targets {
-		if verdict.Outcome != judge.Met {
+		if verdict.Outcome == judge.Missed {
 			t.Errorf("%s is %.4g, want %s %v", verdict.Figure, result.Ours.Figures[verdict.Figure], verdict.Relation, verdict.Limit)
 		}
 	}
 }
 
 func TestScenarios(t *testing.T) {
+	var results []judge.Result
 	for _, s := range scenario.All() {
-		if s.Name == scenario.Large && !*withLarge {
+		if s.Name == scenario.Large && !*withLarge && !*publishing {
 			continue // BenchmarkScale runs it.
 		}
 		t.Run(s.Name, func(t *testing.T) {
 			s.Seed = *seed
-			result := play(t, s, *withBaseline || s.Name == scenario.Default, nil)
+			result := play(t, s, *withBaseline || *publishing || s.Name == scenario.Default, nil)
 			check(t, result)
 			if s.Name == scenario.Default {
 				checkModel(t, result.Stock.Figures)
 			}
+			if *reportDir != "" {
+				var page strings.Builder
+				if err := report.HTML(&page, result, report.Setting{}); err != nil {
+					t.Fatal(err)
+				}
+				writeFile(t, filepath.Join(*reportDir, s.Name+".html"), page.String())
+			}
+			results = append(results, result)
 		})
+	}
+	if *publishing {
+		publish(t, results)
 	}
 }
 

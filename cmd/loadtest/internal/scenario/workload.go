@@ -92,6 +92,17 @@ func (s Scenario) clusterCIDR(i int) netip.Prefix {
 	return netip.PrefixFrom(netip.AddrFrom4([4]byte{10, byte(i << (8 - extra))}), 8+extra)
 }
 
+// MaxNodes returns the most nodes for which there are addresses and ranges.
+func (s Scenario) MaxNodes() int {
+	// The subnet has 65,536 addresses, and a spot wave needs a third more than its nodes.
+	most := 40000
+	for i, cluster := range s.Clusters {
+		ranges := 1 << (24 - s.clusterCIDR(i).Bits())
+		most = min(most, int(float64(ranges-1)/cluster.Size))
+	}
+	return most
+}
+
 // roster collects the nodes of one cluster.
 type roster struct {
 	cluster int

@@ -56,6 +56,8 @@ type Progress struct {
 	// Ready counts those of the Wanted nodes that have become ready.
 	Ready, Wanted int
 	InFlight      int
+	// Done is the part of the whole that lies behind, from 0 to 1.
+	Done float64
 }
 
 // Run plays the scenario until all its work is done, or until the deadline. Runs
@@ -76,7 +78,8 @@ func Run(ctx context.Context, s scenario.Scenario, options Options) (_ *Record, 
 		return nil, err
 	}
 
-	r := &run{world: w, options: options, wanted: w.unready()}
+	inserts, deletes := w.workload.Writes()
+	r := &run{world: w, options: options, wanted: inserts, writes: inserts + deletes}
 	r.clock = clock{time.Now().Add(options.Speed.Clock(w.workload.Lead)), options.Speed}
 	defer func() { err = errors.Join(err, r.stopControllers()) }()
 	defer r.startNeighbour(ctx, s.Neighbour)()
@@ -90,10 +93,10 @@ func Run(ctx context.Context, s scenario.Scenario, options Options) (_ *Record, 
 
 type run struct {
 	*world
-	options     Options
-	clock       clock
-	wanted      int
-	controllers []process
+	options        Options
+	clock          clock
+	wanted, writes int
+	controllers    []process
 }
 
 type process interface{ Stop() error }
@@ -189,9 +192,17 @@ func (r *run) play(ctx context.Context, script []step) (*Record, error) {
 }
 
 func (r *run) report() {
-	if r.options.Progress != nil {
-		r.options.Progress(Progress{r.clock.now(), r.wanted - r.unready(), r.wanted, r.cloud.InFlight()})
+	if r.options.Progress == nil {
+		return
 	}
+	p := Progress{Elapsed: r.clock.now(), Ready: r.wanted - r.unready(), Wanted: r.wanted, InFlight: r.cloud.InFlight()}
+	if r.writes > 0 {
+		p.Done = float64(p.Ready+int(r.deleted.Load())) / float64(r.writes)
+	} else {
+		p.Done = float64(p.Elapsed) / float64(r.workload.Lasts)
+	}
+	p.Done = min(max(p.Done, 0), 1)
+	r.options.Progress(p)
 }
 
 func (r *run) sleepUntil(ctx context.Context, at time.Duration) error {

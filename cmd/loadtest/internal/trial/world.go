@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -23,6 +24,7 @@ type world struct {
 	workload scenario.Workload
 	cloud    *fakegce.Server
 	clusters []cluster
+	deleted  atomic.Int64 // routes
 
 	mu      sync.Mutex
 	changes []change
@@ -66,6 +68,11 @@ func newWorld(ctx context.Context, s scenario.Scenario, options Options) (*world
 		// Tokens are left to age in real time, as the client's cache of them does.
 		WaitDeadline:       speed.Clock(2 * time.Minute),
 		OperationRetention: speed.Clock(time.Hour),
+	})
+	w.cloud.SetObserver(func(event fakegce.Event) {
+		if event.Kind == fakegce.DeleteFinished {
+			w.deleted.Add(1)
+		}
 	})
 	return w, nil
 }

@@ -1,0 +1,123 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/routepace/routepace/cmd/loadtest/internal/judge"
+	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
+)
+
+// Setting is how a scenario was run.
+type Setting struct {
+	// Speed is zero for the virtual clock of testing/synctest.
+	Speed         scenario.Speed
+	RealAPIServer bool
+}
+
+// fact is one of the things that a run assumes.
+type fact struct{ Name, Text string }
+
+func facts(s scenario.Scenario, setting Setting) []fact {
+	nodes := fmt.Sprintf("%d in %d zones", s.Nodes, len(scenario.Zones))
+	each := ""
+	if len(s.Clusters) > 1 {
+		nodes += fmt.Sprintf(" and %d clusters", len(s.Clusters))
+		each = ", for each cluster"
+		if s.Clusters[0].ProjectShare < 1 {
+			each = ", split by projectShare"
+		}
+	}
+	operations := fmt.Sprintf("%g s", s.MaxOperation.Seconds())
+	if s.MinOperation != s.MaxOperation {
+		operations = fmt.Sprintf("%g to %s", s.MinOperation.Seconds(), operations)
+	}
+	server := "a fake"
+	if setting.RealAPIServer {
+		server = "a real API server, which is never sped up,"
+	}
+	limits := s.Settings.Limits
+	return slices.DeleteFunc([]fact{
+		{"Nodes", nodes},
+		{"Cloud", fmt.Sprintf("a fake, with operations of %s and round trips of %v", operations, s.RoundTrip)},
+		{"Quotas", quotas(s)},
+		{"Neighbour", amounts(" a second", amount{s.Neighbour.Reads, "reads"}, amount{s.Neighbour.Writes, "writes"}, amount{s.Neighbour.RegionalReads, "regional reads"})},
+		{"Kubernetes", fmt.Sprintf("%s behind the usual %d requests a second", server, scenario.KubeQPS)},
+		{"Our limits", fmt.Sprintf("%g writes, %g reads and %g polls a second; %d in flight%s", limits.Write.QPS, limits.Read.QPS, limits.Poll.QPS, limits.MaxInFlight, each)},
+		{"Clock", setting.clock()},
+	}, func(f fact) bool { return f.Text == "" })
+}
+
+func (s Setting) clock() string {
+	switch s.Speed {
+	case 0:
+		return "virtual, so computing takes no time"
+	case 1:
+		return "real time"
+	}
+	return fmt.Sprintf("%g times faster than life; every figure is in life time", s.Speed)
+}
+
+func quotas(s scenario.Scenario) string {
+	q := s.Quotas
+	parts := slices.DeleteFunc([]string{
+		amounts(" a minute", amount{float64(q.Reads), "reads"}, amount{float64(q.Writes), "writes"},
+			amount{float64(q.RegionalReads), "regional reads"}, amount{float64(q.Shared), "calls of all methods"}),
+		amounts("", amount{float64(q.Operations), "operations in flight"}, amount{float64(q.Routes), "routes"}),
+	}, func(part string) bool { return part == "" })
+	if len(parts) == 0 {
+		return "none"
+	}
+	return strings.Join(parts, "; ")
+}
+
+type amount struct {
+	count float64
+	of    string
+}
+
+// amounts lists those that are not zero.
+func amounts(suffix string, all ...amount) string {
+	var parts []string
+	for _, a := range all {
+		if a.count > 0 {
+			parts = append(parts, fmt.Sprintf("%g %s", a.count, a.of))
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return strings.Join(parts, ", ") + suffix
+}
+
+// Introduction says what is about to run.
+func Introduction(s scenario.Scenario, setting Setting) string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %s.\n\n", s.Name, s.Summary)
+	for _, f := range facts(s, setting) {
+		fmt.Fprintf(&text, "  %-12s%s\n", f.Name, f.Text)
+	}
+	return text.String()
+}
+
+// Remarks says how to read the table that [Text] writes.
+func Remarks(result judge.Result, setting Setting) string {
+	return "\n" + strings.Join(remarks(result, setting), "\n") + "\n"
+}
+
+func remarks(result judge.Result, setting Setting) []string {
+	all := []string{"The floor is the same operations with no overhead, under the same limits."}
+	if result.Stock != nil {
+		all = append(all, "Stock is the real stock controller over a model of its GCP provider.")
+	} else {
+		all = append(all, "Add --baseline to compare with the stock controller, or --report FILE for charts.")
+	}
+	if result.Customized {
+		all = append(all, "The scenario's targets do not apply to your own numbers.")
+	}
+	if setting.Speed > 1 && slices.ContainsFunc(result.Targets, func(v judge.Verdict) bool { return v.Outcome == judge.Missed }) {
+		all = append(all, fmt.Sprintf("Each pause of this machine counts %g times over; --speed=1 is fairer to a target.", setting.Speed))
+	}
+	return all
+}

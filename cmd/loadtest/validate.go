@@ -1,0 +1,65 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Beyond these a run says more about the machine, or takes longer, than anyone wants.
+const (
+	maxSpeed        = 1000
+	maxNeighbourQPS = 1000
+	maxOperation    = time.Hour
+	maxRoundTrip    = time.Minute
+	maxRun          = 7 * 24 * time.Hour
+)
+
+// validate returns an error for every bad value, each naming its flag.
+func (o *options) validate() error {
+	s := o.scenario
+	errs := []error{s.Settings.ValidateLimits()}
+	require := func(ok bool, flag, rule string, value any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("--%s must be %s, not %v", flag, rule, value))
+		}
+	}
+	fromTo := func(low, high any) string { return fmt.Sprintf("from %v to %v", low, high) }
+
+	require(o.speed >= 1 && o.speed <= maxSpeed, "speed", fromTo(1, maxSpeed), o.speed)
+	require(o.deadline >= 0 && o.deadline <= maxRun, "deadline", fromTo(0, maxRun), o.deadline)
+	require(s.Nodes >= 1 && s.Nodes <= s.MaxNodes(), "nodes", fromTo(1, s.MaxNodes()), s.Nodes)
+	require(0 < s.MinOperation && s.MinOperation <= s.MaxOperation && s.MaxOperation <= maxOperation,
+		"operation-time", fmt.Sprintf("above 0 and at most %v, the shorter time first", maxOperation), span{&s.MinOperation, &s.MaxOperation})
+	require(s.RoundTrip >= 0 && s.RoundTrip <= maxRoundTrip, "round-trip", fromTo(0, maxRoundTrip), s.RoundTrip)
+
+	quota := func(flag string, value int) { require(value >= 0, flag, "0, for no limit, or more", value) }
+	quota("quota-reads", s.Quotas.Reads)
+	quota("quota-writes", s.Quotas.Writes)
+	quota("quota-regional-reads", s.Quotas.RegionalReads)
+	quota("quota-all-methods", s.Quotas.Shared)
+	quota("quota-operations", s.Quotas.Operations)
+	quota("quota-routes", s.Quotas.Routes)
+
+	neighbour := func(flag string, qps float64) {
+		require(qps == 0 || qps >= 0.001 && qps <= maxNeighbourQPS, flag, "0, or "+fromTo(0.001, maxNeighbourQPS), qps)
+	}
+	neighbour("neighbour-read-qps", s.Neighbour.Reads)
+	neighbour("neighbour-write-qps", s.Neighbour.Writes)
+	neighbour("neighbour-regional-read-qps", s.Neighbour.RegionalReads)
+
+	if o.kubeconfig != "" && len(s.Clusters) > 1 {
+		errs = append(errs, fmt.Errorf("--kubeconfig names one cluster, but --scenario %s needs %d", s.Name, len(s.Clusters)))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+
+	workload := s.Workload()
+	inserts, deletes := workload.Writes()
+	require(s.Quotas.Routes == 0 || s.Quotas.Routes >= workload.Survivors(),
+		"quota-routes", fmt.Sprintf("0, or enough for the %d nodes", workload.Survivors()), s.Quotas.Routes)
+	require(float64(inserts+deletes)/s.Settings.Limits.Write.QPS <= maxRun.Seconds(),
+		"route-write-qps", fmt.Sprintf("enough for %d writes in a week", inserts+deletes), s.Settings.Limits.Write.QPS)
+	return errors.Join(errs...)
+}
