@@ -50,6 +50,9 @@ func (c command) main(ctx context.Context, args []string) int {
 		result, err = c.execute(ctx, o)
 	}
 	switch {
+	case err != nil && ctx.Err() != nil:
+		fmt.Fprintln(c.stderr, "loadtest: interrupted:", err)
+		return exitNoRun
 	case err != nil:
 		fmt.Fprintln(c.stderr, "loadtest:", err)
 		return exitNoRun

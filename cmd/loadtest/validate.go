@@ -18,7 +18,9 @@ const (
 // validate returns an error for every bad value, each naming its flag.
 func (o *options) validate() error {
 	s := o.scenario
-	errs := []error{s.Settings.ValidateLimits()}
+	settings := s.Settings
+	settings.ClusterCIDR = s.SettingsOf(0).ClusterCIDR
+	errs := []error{settings.Validate()}
 	require := func(ok bool, flag, rule string, value any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf("--%s must be %s, not %v", flag, rule, value))
