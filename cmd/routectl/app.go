@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
+	"github.com/routepace/routepace/internal/setup"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// The exit codes.
+const (
+	exitOK    = 0
+	exitError = 1
+	exitNo    = 2 // the command worked, and its answer is no
+)
+
+// errNo ends a command with exitNo, once it has printed its answer.
+var errNo = errors.New("the answer is no")
+
+// app is one run of the command: its flags and its streams.
+type app struct {
+	settings setup.Settings
+
+	cloudConfig, project, network, networkProject, apiEndpoint string
+	kubeconfig, kubeContext                                    string
+
+	output       format
+	retryTimeout time.Duration
+	verbosity    int
+
+	stdin io.Reader
+	// stdout gets the answer alone. Progress, warnings and questions go to stderr.
+	stdout, stderr io.Writer
+	// terminal is set if stderr is one.
+	terminal bool
+
+	// transport, if set, carries the requests to the cloud in place of the network.
+	transport http.RoundTripper
+	limits    *ratelimit.Limits
+}
+
+func newApp(settings setup.Settings, stdin io.Reader, stdout, stderr io.Writer) *app {
+	return &app{
+		settings: settings,
+		output:   formatText,
+		// A spent rate quota comes back within a minute, so this sees two refills.
+		retryTimeout: 2 * time.Minute,
+		stdin:        stdin,
+		stdout:       stdout,
+		stderr:       &sharedWriter{to: stderr},
+	}
+}
+
+// run returns the exit code.
+func (a *app) run(ctx context.Context, args []string) int {
+	root := a.rootCommand()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errNo):
+		return exitNo
+	case ctx.Err() != nil:
+		fmt.Fprintln(a.stderr, "error: interrupted")
+	default:
+		fmt.Fprintln(a.stderr, "error:", err)
+	}
+	return exitError
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "routectl",
+		Short: "Inspect and clean up the cloud routes of a Kubernetes cluster",
+		Long: `routectl inspects and cleans up the cloud routes of a Kubernetes cluster, with the
+route controller's own flags, planner and budgets.
+
+From a laptop, give --project and --network; application default credentials are
+used. With --cloud-config it finds both, and its credentials, as the controller does.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
+	})
+	root.AddCommand(a.planCommand(), a.explainCommand(), a.doctorCommand(), a.cleanupCommand(), a.versionCommand())
+	a.addFlags(root)
+	return root
+}
+
+// action wraps the body of a command that talks to the cloud.
+func (a *app) action(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		err := a.settings.ValidateLimits()
+		if a.retryTimeout <= 0 {
+			err = errors.Join(err, fmt.Errorf("--retry-timeout must be longer than 0, not %v", a.retryTimeout))
+		}
+		if err != nil {
+			return err
+		}
+		a.limits = ratelimit.New(a.settings.Limits)
+		// The libraries' errors always show, and their other lines from -v=1 up.
+		logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(a.stderr), textlogger.Verbosity(a.verbosity)))
+		return body(klog.NewContext(cmd.Context(), logger.V(1)), args)
+	}
+}
+
+// sharedWriter lets several goroutines write whole lines.
+type sharedWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (w *sharedWriter) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.to.Write(p)
+}

@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/routepace/routepace/internal/fakekube"
+	"github.com/routepace/routepace/ratelimit"
+	"github.com/routepace/routepace/test/fakegce"
+)
+
+const removeAll = "cleanup --all --yes"
+
+// inBubble gives a test the routes of a dead cluster, whose deletes take 20 s.
+func inBubble(t *testing.T, routes int, test func(*testing.T, *world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newBubbleWorld(t)
+		w.addOrphans(span(0, routes)...)
+		w.operationsTake(20 * time.Second)
+		test(t, w)
+	})
+}
+
+func (w *world) failDeletes(times int, fault fakegce.Fault) {
+	w.cloud.SetFault(fakegce.Times(times, fault, fakegce.RoutesDelete))
+}
+
+func TestDeletesKeepToTheBudgetAndTheSlots(t *testing.T) {
+	inBubble(t, 1000, func(t *testing.T, w *world) {
+		w.operationsTake(10 * time.Second)
+		w.run(removeAll+" --route-write-qps 5 --route-write-burst 60 --route-max-in-flight 55").want(exitOK, "1000 deleted", "55 of 1000 done")
+		wantEqual(t, "most in flight", w.cloud.PeakInFlight(), 55)
+		calls := w.callsOf(fakegce.RoutesDelete)
+		wantEqual(t, "deletes", len(calls), 1000)
+
+		w.addOrphans(span(0, 400)...)
+		w.run(removeAll+" --route-write-qps 2 --route-write-burst 5").want(exitOK, "400 deleted")
+		const perMinute = 2*60 + 5
+		calls = w.callsOf(fakegce.RoutesDelete)[1000:]
+		for i, call := range calls[perMinute:] {
+			if call.Time.Sub(calls[i].Time) < time.Minute {
+				t.Fatalf("more than %d deletes in the minute from %v", perMinute, calls[i].Time)
+			}
+		}
+	})
+}
+
+func TestDeletesGiveWayToTheCloudsLimits(t *testing.T) {
+	for name, quotas := range map[string]fakegce.Quotas{"rate": {Writes: 100}, "operations": {Operations: 20}} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, 300, func(t *testing.T, w *world) {
+				w.cloud.Update(func(c *fakegce.Config) { c.Quotas = quotas })
+				w.run(removeAll).want(exitOK, "300 deleted")
+				if refused := len(w.callsOf(fakegce.RoutesDelete)) - 300; refused < 1 || refused > 60 {
+					t.Errorf("%d deletes were refused, want a few", refused)
+				}
+			})
+		})
+	}
+}
+
+func TestSlowOperationsOfOurOwnAreNoStall(t *testing.T) {
+	inBubble(t, 4, func(_ *testing.T, w *world) {
+		w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Operations = 2 })
+		w.operationsTake(10 * time.Minute)
+		w.run(removeAll).want(exitOK, "4 deleted")
+	})
+}
+
+func TestOnlyAnUnansweredDeleteRepeatsItsRequestID(t *testing.T) {
+	tests := []struct {
+		name       string
+		fault      fakegce.Fault
+		requestIDs int
+	}{
+		{"reply lost", fakegce.Fault{Drop: true, AfterEffect: true}, 1},
+		{"request lost", fakegce.Fault{Hang: true}, 1},
+		{"503", fakegce.Fault{Err: fakegce.BackendError()}, 1},
+		{"peering", fakegce.Fault{Err: fakegce.PeeringInProgress()}, 2},
+		{"operation failed", fakegce.Fault{FailOperation: fakegce.InternalError()}, 2},
+		{"operation found no route that exists", fakegce.Fault{FailOperation: fakegce.NotFound("operation")}, 2},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			inBubble(t, 1, func(t *testing.T, w *world) {
+				w.failDeletes(1, test.fault)
+				w.run(removeAll+" --route-max-in-flight 1").want(exitOK, "1 deleted")
+				w.wantRoutes()
+				ids := map[string]bool{}
+				for _, call := range w.callsOf(fakegce.RoutesDelete) {
+					ids[call.RequestID] = true
+				}
+				wantEqual(t, "request IDs", len(ids), test.requestIDs)
+			})
+		})
+	}
+}
+
+func TestOneBadRouteFailsAlone(t *testing.T) {
+	inBubble(t, 40, func(_ *testing.T, w *world) {
+		w.cloud.SetFault(func(r fakegce.Request) *fakegce.Fault {
+			if r.Method == fakegce.RoutesDelete && r.Route == routeOf(7) {
+				return &fakegce.Fault{Err: fakegce.BackendError()}
+			}
+			return nil
+		})
+		w.run(removeAll+" --route-max-in-flight 1").want(exitError, "39 deleted, 1 failed", "--retry-timeout (2m0s)")
+		w.wantRoutes(7)
+	})
+}
+
+func TestDeletesGiveUpRatherThanHang(t *testing.T) {
+	tests := []struct {
+		name   string
+		fault  fakegce.Fault
+		within time.Duration
+		says   string
+	}{
+		{"outage", fakegce.Fault{Err: fakegce.BackendError()}, 125 * time.Second, "the cloud accepts no delete"},
+		{"no rate quota", fakegce.Fault{Err: fakegce.RateLimited(fakegce.GlobalWrites, 0)}, 125 * time.Second, "--retry-timeout (2m0s)"},
+		{"long pause", fakegce.Fault{Err: fakegce.RateLimited(fakegce.GlobalWrites, 0).WithRetryAfter(time.Hour)}, 125 * time.Second, "pause of 1h"},
+		{"no operation allowed", fakegce.Fault{Err: fakegce.TooManyOperations(fakegce.Delete)}, 125 * time.Second, "the cloud allows"},
+		{"denied", fakegce.Fault{Err: fakegce.PermissionDenied("compute.routes.delete", "route")}, time.Second, "grant compute.routes.delete"},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			inBubble(t, 500, func(t *testing.T, w *world) {
+				w.cloud.SetFault(fakegce.Always(test.fault, fakegce.RoutesDelete))
+				start := time.Now()
+				w.run(removeAll).want(exitError, test.says)
+				if took := time.Since(start); took > test.within {
+					t.Errorf("gave up after %v, want within %v", took, test.within)
+				}
+			})
+		})
+	}
+}
+
+func TestAHungOperationFailsAtItsTimeout(t *testing.T) {
+	inBubble(t, 1, func(_ *testing.T, w *world) {
+		w.operationsTake(fakegce.Forever)
+		w.run(removeAll).want(exitError, "--route-operation-timeout (30m0s)")
+	})
+}
+
+func TestAnInterruptedCleanupCanBeRunAgainAtOnce(t *testing.T) {
+	inBubble(t, 100, func(t *testing.T, w *world) {
+		ctx, interrupt := context.WithTimeout(t.Context(), 30*time.Second)
+		defer interrupt()
+		r := decode[cleanupReport](w.runUntil(ctx, removeAll+" -o json --route-max-in-flight 10").want(exitError, "interrupted"))
+		wantEqual(t, "summary", r.Summary, cleanupSummary{Deleted: 10, Unknown: 10, Pending: 80})
+		w.run(removeAll).want(exitOK, "still running 10 operations", "90 deleted")
+		w.wantRoutes()
+	})
+}
+
+func TestALongCleanupSparesTheRouteOfANodeThatReturns(t *testing.T) {
+	inBubble(t, 3, func(t *testing.T, w *world) {
+		a := newApp(w.settings, nil, io.Discard, io.Discard)
+		a.settings.ClusterName, a.settings.ClusterCIDR, a.settings.Limits.MaxInFlight = "prod", "10.0.0.0/12", 1
+		a.project, a.network, a.apiEndpoint, a.transport = fakegce.DefaultProject, fakegce.DefaultNetwork, w.cloudURL, w.transport
+		a.limits = ratelimit.New(a.settings.Limits)
+		rules, err := a.settings.Rules()
+		w.must(err)
+		provider, err := a.connect(t.Context())
+		w.must(err)
+		kube := &apiServer{nodes: w.kube.Client(fakekube.ClientOptions{}).CoreV1().Nodes(), timeout: time.Second}
+		cluster := &liveCluster{surveyor: &surveyor{app: a, rules: rules, cloud: provider, kube: kube}}
+		chosen, err := cluster.choose(t.Context())
+		w.must(err)
+
+		time.AfterFunc(5*time.Second, func() { w.addNode(0); w.addNode(1); w.addNode(2) })
+		r := &remover{app: a, cloud: provider, stillDoomed: cluster.stillDoomed, finished: func(result) {}}
+		_, err = r.removeAll(t.Context(), chosen.routes())
+		w.must(err)
+		wantEqual(t, "routes left", len(w.cloud.Routes()), 2)
+	})
+}
