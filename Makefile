@@ -67,3 +67,10 @@ $(DIST):
 .PHONY: manifests
 manifests: ## Render deploy/manifests from the chart
 	helm=$${HELM:-$$(hack/install-helm.sh)} && deploy/manifests/generate.sh "$$helm" deploy/manifests
+
+# The test keeps its own time: go test's timeout would end it without its clean-up.
+.PHONY: live-test
+live-test: ## Test our assumptions on a scratch network (PROJECT= NETWORK= INSTANCE=ZONE/NAME [RANGE=])
+	$(if $(and $(PROJECT),$(NETWORK),$(INSTANCE)),,$(error Set PROJECT, NETWORK and INSTANCE=ZONE/NAME))
+	go test ./test/contract -run '^TestContract$$' -v -count=1 -timeout 0 -args \
+		-project='$(PROJECT)' -network='$(NETWORK)' -instance='$(INSTANCE)' $(if $(RANGE),-range='$(RANGE)')
