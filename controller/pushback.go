@@ -232,7 +232,7 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 			delay = min(delay, pacing.DeniedProbe.Max)
 		}
 	case cloud.Transient:
-		if s.gated = !late && err.RetryAfter == 0; !s.gated || ownFault {
+		if s.gated = !late; late || ownFault {
 			break
 		}
 		if p.failing[w.Route.Range] = true; len(p.failing) >= outageRanges {
@@ -244,7 +244,7 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 	case cloud.NotFound, cloud.Conflict:
 	}
 	if err.RetryAfter > 0 {
-		delay = min(err.RetryAfter, maxRetryAfterDelays*c.options.Retry.Max)
+		delay, s.gated = c.askedDelay(err), false
 	}
 	s.failures++
 	s.retryAt = time.Now().Add(delay)
@@ -254,9 +254,12 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 	}
 }
 
-// maxRetryAfterDelays caps the pause that the cloud may ask of one route, in
-// multiples of the longest retry delay.
-const maxRetryAfterDelays = 60
+// askedDelay returns the pause that an error asks for, capped so that one absurd
+// value cannot stop work for good. It needs no lock.
+func (c *Controller) askedDelay(err error) time.Duration {
+	const maxRetryDelays = 60
+	return min(cloud.AsError(err).RetryAfter, maxRetryDelays*c.options.Retry.Max)
+}
 
 // blame tells the Node that waits for a write why it has not worked.
 func (c *Controller) blame(w *write, err *cloud.Error) {

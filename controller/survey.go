@@ -38,8 +38,7 @@ func (c *Controller) retryRead(ctx context.Context, read func(context.Context) e
 
 // readDelay needs no lock.
 func (c *Controller) readDelay(failures int, err error) time.Duration {
-	asked := min(cloud.AsError(err).RetryAfter, maxRetryAfterDelays*c.options.Retry.Max)
-	return max(c.options.Pacing.ReadRetry.Delay(failures), asked)
+	return max(c.options.Pacing.ReadRetry.Delay(failures), c.askedDelay(err))
 }
 
 func (c *Controller) list(ctx context.Context) (cloud.Listing, error) {

@@ -174,6 +174,16 @@ func TestOutageOfTenMinutes(t *testing.T) {
 	})
 }
 
+func TestOutageThatSaysRetryAfter(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError().WithRetryAfter(2 * time.Second)}, fakegce.RoutesInsert))
+		w.joinNodes(0, 200)
+		w.start()
+		w.pass(2 * time.Minute)
+		between(w, "inserts", w.writes(), 1, 70)
+	})
+}
+
 func TestNoAccess(t *testing.T) {
 	for name, test := range map[string]struct {
 		fault  *fakegce.Error
