@@ -13,6 +13,7 @@ import (
 	"google.golang.org/api/option"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
@@ -57,6 +58,14 @@ func (w *world) putStockRoute(node *v1.Node) fakegce.Route {
 	return w.cloud.PutRoute(fakegce.Route{
 		Name: clusterName + "-" + string(node.UID), Description: "k8s-node-route",
 		Dest: netip.MustParsePrefix(node.Spec.PodCIDR), NextHopVM: fakegce.VMRef{Name: node.Name},
+	})
+}
+
+// putOrphanRoute makes the route of a Node i that is gone, VM and all.
+func (w *world) putOrphanRoute(i int) {
+	w.putStockRoute(&v1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), UID: uuid.NewUUID()},
+		Spec:       v1.NodeSpec{PodCIDR: podRange(i).String()},
 	})
 }
 
@@ -218,10 +227,7 @@ func TestADryRunWritesNothingAnywhere(t *testing.T) {
 	rival := w.newNode(1)
 	rival.Spec.PodCIDR, rival.Spec.PodCIDRs = podRange(0).String(), nil
 	w.register(rival)
-	w.putStockRoute(&v1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "gone", UID: "00000000-0000-4000-8000-000000000001"},
-		Spec:       v1.NodeSpec{PodCIDR: podRange(9).String()},
-	})
+	w.putOrphanRoute(9)
 	c := w.startCCM(elect, "--route-dry-run")
 	c.WaitForLog(t, "Dry run: would create route")
 	c.WaitForLog(t, "Dry run: would delete route")

@@ -6,6 +6,7 @@ package app
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -44,6 +45,10 @@ the cloud allows and within a budget of API calls. It runs no other controller:
 keep the stock cloud-controller-manager, with --configure-cloud-routes=false.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Lookup("version").Value.String() == string(verflag.VersionTrue) {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), "routepace", productVersion()) // verflag would say "Kubernetes"
+				return err
+			}
 			verflag.PrintAndExitIfRequested()
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()

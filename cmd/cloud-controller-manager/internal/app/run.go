@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apiserver/pkg/server/healthz"
 	controllersmetrics "k8s.io/component-base/metrics/prometheus/controllers"
-	"k8s.io/component-base/version"
 	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/election"
@@ -28,7 +27,7 @@ func run(terminated context.Context, o *options) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(terminated))
 	defer cancel()
 	log := klog.FromContext(ctx)
-	log.Info("Starting routepace", "version", version.Get().GitVersion)
+	log.Info("Starting routepace", "version", productVersion())
 	if flags := o.ignoredFlags(); len(flags) > 0 {
 		log.Info("Ignoring flags that have no effect on the route controller", "flags", flags)
 	}

@@ -77,7 +77,7 @@ func (e *Election) Run(ctx context.Context, work func(context.Context) error) er
 	term, endTerm := context.WithCancelCause(ctx)
 	defer endTerm(nil)
 
-	events := record.NewBroadcaster(record.WithContext(electing))
+	events := record.NewBroadcaster()
 	events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: e.client.CoreV1().Events("")})
 	lock := &watchedLock{Interface: e.newLock(events), taken: func(holder string) {
 		endTerm(&lostError{fmt.Sprintf("%q holds it now", holder)})
@@ -87,10 +87,12 @@ func (e *Election) Run(ctx context.Context, work func(context.Context) error) er
 		OnStartedLeading: func(context.Context) { close(elected) },
 		OnStoppedLeading: func() {
 			endTerm(&lostError{fmt.Sprintf("it was not renewed within --leader-elect-renew-deadline (%v)", e.config.RenewDeadline.Duration)})
+			events.Shutdown()
 			close(stopped)
 		},
 	})
 	if err != nil {
+		events.Shutdown()
 		return err
 	}
 	go elector.Run(electing)

@@ -63,7 +63,7 @@ func (p Pings) setUpTimeout() time.Duration {
 }
 
 // Apply is a [rest.Config.WrapTransport] that sets the check on the transport
-// beneath rt, which must not be in use yet. rest.Config has no field for it.
+// beneath rt. rest.Config has no field for it.
 func (p Pings) Apply(rt http.RoundTripper) http.RoundTripper {
 	inner := rt
 	for {
@@ -81,10 +81,11 @@ func (p Pings) Apply(rt http.RoundTripper) http.RoundTripper {
 	if transport.HTTP2 != nil {
 		config = *transport.HTTP2
 	}
-	// A zero defers to client-go's own setting, which comes from the same variable.
-	config.SendPingTimeout, config.PingTimeout = p.Idle, p.Timeout
-	if transport.HTTP2 == nil || transport.HTTP2.SendPingTimeout != p.Idle || transport.HTTP2.PingTimeout != p.Timeout {
-		transport.HTTP2 = &config
+	if config.SendPingTimeout == p.Idle && config.PingTimeout == p.Timeout {
+		return rt // client-go has handed out this transport before, so it may be in use
 	}
+	// An Idle of 0 defers to client-go's own setting, which came from the same variable.
+	config.SendPingTimeout, config.PingTimeout = p.Idle, p.Timeout
+	transport.HTTP2, transport.TLSHandshakeTimeout = &config, p.setUpTimeout()
 	return rt
 }
