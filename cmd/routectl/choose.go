@@ -164,7 +164,8 @@ func (c *deadCluster) choose(ctx context.Context) (*selection, error) {
 			s.kept = append(s.kept, choice{route, whyStep(plan.OutsideCluster)})
 		case c.includeLiveVMs:
 			s.doomed = append(s.doomed, choice{route, whyRequested})
-		case live[route.NextHop]:
+		// An address may belong to a VM of a project that we have not listed.
+		case live[route.NextHop], route.NextHop.Address.IsValid() && route.Warning != cloud.VMGone:
 			s.kept = append(s.kept, choice{route, whyLiveVM})
 		default:
 			s.doomed = append(s.doomed, choice{route, whyDeadVM})

@@ -173,3 +173,24 @@ func TestCleanupJSON(t *testing.T) {
 			 "route": {"name": %q, "range": "10.0.2.0/24", "nextHopVM": "zones/us-central1-a/instances/n2", "warning": "VMGone"}}]
 	}`, routeOf(1), routeOf(2)))
 }
+
+func TestCleanupAllKeepsTheRouteOfAVMInAnotherProject(t *testing.T) {
+	w := newWorld(t)
+	w.cloud.AddProject("service", 42)
+	for _, i := range []int{1, 2} {
+		vm := w.cloud.AddVM(fakegce.VM{Project: "service", Name: nameOf(i)})
+		w.addRoute(i, func(r *fakegce.Route) {
+			r.NextHopVM, r.NextHopIP, r.Description = fakegce.VMRef{}, vm.IP, "k8s-node-route-ip"
+		})
+	}
+	w.cloud.RemoveVM(fakegce.VMRef{Project: "service", Name: nameOf(2)})
+	w.run("cleanup --all --yes").want(exitOK, "1 deleted") // --project names the host project by mistake
+	w.wantRoutes(1)
+	w.run("cleanup --all --yes --project service --network-project "+fakegce.DefaultProject).want(exitOK, "Nothing to delete", "its VM exists")
+}
+
+func TestCleanupOnTheWrongNetworkSaysSo(t *testing.T) {
+	w := newWorld(t)
+	w.addOrphans(1)
+	w.run("cleanup --all --yes --network typo").want(exitOK, "check --network", "Nothing to delete")
+}

@@ -15,13 +15,13 @@ const helpWidth = 120
 
 func (a *app) addFlags(root *cobra.Command) {
 	var sets cliflag.NamedFlagSets
-	fs := sets.FlagSet("cluster")
+	fs := sets.FlagSet("Cluster")
 	fs.StringVar(&a.settings.ClusterName, "cluster-name", a.settings.ClusterName, "The controller's --cluster-name, which starts the name of each route.")
 	fs.StringVar(&a.settings.ClusterCIDR, "cluster-cidr", "", "The controller's --cluster-cidr: one CIDR, or one of each IP family. Required by plan and cleanup.")
 	fs.StringVar(&a.kubeconfig, "kubeconfig", "", "The kubeconfig file. The default is $KUBECONFIG, or ~/.kube/config.")
 	fs.StringVar(&a.kubeContext, "context", "", "The kubeconfig context to use.")
 
-	fs = sets.FlagSet("cloud")
+	fs = sets.FlagSet("Cloud")
 	fs.StringVar(&a.project, "project", "", "The project of the cluster's VMs.")
 	fs.StringVar(&a.network, "network", "", "The cluster's network: a name, a path or a URL.")
 	fs.StringVar(&a.networkProject, "network-project", "", "The network's project, in a Shared VPC.")
@@ -29,13 +29,14 @@ func (a *app) addFlags(root *cobra.Command) {
 	fs.StringVar(&a.cloudConfig, "cloud-config", "", "The controller's gce.conf, which then chooses the credentials. The other cloud flags override it.")
 	fs.DurationVar(&a.retryTimeout, "retry-timeout", a.retryTimeout, "How long to go on repeating a call that the cloud fails or refuses.")
 
-	fs = sets.FlagSet("output")
+	fs = sets.FlagSet("Output")
 	fs.VarP(&a.output, "output", "o", "The output format: text or json.")
 	fs.IntVarP(&a.verbosity, "v", "v", 0, "The log level, on standard error.")
 
-	fs = sets.FlagSet("controller")
+	fs = sets.FlagSet("Controller")
 	a.settings.AddFlags(fs)
 	fs.Lookup("route-dry-run").Usage = "Make cleanup stop after its preview. No other command writes."
+	fs.Lookup("route-operation-timeout").Usage = "How long cleanup follows a delete before it counts as failed."
 
 	for _, name := range sets.Order {
 		root.PersistentFlags().AddFlagSet(sets.FlagSets[name])
@@ -62,11 +63,13 @@ func printUsage(cmd *cobra.Command, sets cliflag.NamedFlagSets) error {
 			}
 		}
 	}
-	fmt.Fprintf(&text, "\nFlags:\n\n%s", cmd.LocalNonPersistentFlags().FlagUsagesWrapped(helpWidth))
+	fmt.Fprintf(&text, "\nFlags:\n%s", cmd.LocalNonPersistentFlags().FlagUsagesWrapped(helpWidth))
 	if cmd.HasParent() {
 		sets.Order = sets.Order[:len(sets.Order)-1]
 	}
-	cliflag.PrintSections(&text, sets, helpWidth)
+	for _, name := range sets.Order {
+		fmt.Fprintf(&text, "\n%s flags:\n%s", name, sets.FlagSets[name].FlagUsagesWrapped(helpWidth))
+	}
 	if cmd.HasParent() {
 		text.WriteString("\nThe controller's --route-* flags work too: see 'routectl --help'.\n")
 	}

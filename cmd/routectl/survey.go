@@ -79,6 +79,10 @@ func (a *app) readCloud(ctx context.Context, provider cloud.Provider) (cloudStat
 	if state.Listing, err = fetch(ctx, a, "listing routes", provider.List); err != nil {
 		return state, err
 	}
+	if len(state.Routes) == 0 && len(state.Reserved) > 0 {
+		state.warnings = append(state.warnings, fmt.Sprintf(
+			"No route is ours, yet the project has %s named like ours: check --network", count(len(state.Reserved), "route")))
+	}
 	return state, a.catchUp(ctx, provider, &state)
 }
 
