@@ -26,6 +26,7 @@ var (
 	usageScenario = flag.String("usage-scenario", "", "the scenario that TestUsage measures (default: a small cold start)")
 	usageRuns     = flag.Int("usage-runs", 1, "how many runs TestUsage averages")
 	usageFile     = flag.String("usage-file", "", "where TestUsage writes what it measured")
+	usageProfile  = flag.String("usage-profile", "", "where TestUsage writes its CPU profile")
 )
 
 // What ten times the nodes may cost, as multiples of the default scenario's.
@@ -56,12 +57,13 @@ func BenchmarkScale(b *testing.B) {
 		b.ReportMetric(r.ProcessCPUSeconds, size+"-process-cpu-s")
 		b.ReportMetric(r.ProcessMiB, size+"-process-peak-MiB")
 	}
-	cpu, memory := large.ControllerCPUSeconds/small.ControllerCPUSeconds, large.ControllerMiB/small.ControllerMiB
+	cpu, memory := growth(small, large)
 	b.ReportMetric(cpu, "cpu-ratio")
 	b.ReportMetric(memory, "memory-ratio")
-	if cpu > maxCPUGrowth || memory > maxMemoryGrowth {
-		b.Errorf("ten times the nodes took %.1f times the CPU and %.1f times the memory, want at most %d and %d", cpu, memory, maxCPUGrowth, maxMemoryGrowth)
-	}
+}
+
+func growth(small, large resources) (cpu, memory float64) {
+	return large.ControllerCPUSeconds / small.ControllerCPUSeconds, large.ControllerMiB / small.ControllerMiB
 }
 
 // measureScale runs TestUsage in a fresh process for each size. That gives each a
@@ -89,7 +91,12 @@ func measureScale(tb testing.TB) (small, large resources) {
 		return r
 	}
 	// Ten small runs give the profiler as many samples as one large one.
-	return measure(scenario.Default, 10), measure(scenario.Large, 1)
+	small, large = measure(scenario.Default, 10), measure(scenario.Large, 1)
+	if cpu, memory := growth(small, large); cpu > maxCPUGrowth || memory > maxMemoryGrowth {
+		tb.Errorf("ten times the nodes took %.1f times the CPU and %.1f times the memory, want at most %d and %d\n 2k: %+v\n20k: %+v",
+			cpu, memory, maxCPUGrowth, maxMemoryGrowth, small, large)
+	}
+	return small, large
 }
 
 // TestUsage measures a cold start for BenchmarkScale. It asserts only that the
@@ -113,6 +120,9 @@ func TestUsage(t *testing.T) {
 		r.ToFloor = result.Ours.Figures[figure.ToFloor]
 	}
 	pprof.StopCPUProfile()
+	if *usageProfile != "" {
+		writeFile(t, *usageProfile, samples.String())
+	}
 	controller, process := splitCPU(t, samples.Bytes())
 	r.ControllerCPUSeconds, r.ProcessCPUSeconds = controller.Seconds()/float64(*usageRuns), process.Seconds()/float64(*usageRuns)
 

@@ -16,6 +16,8 @@ type Promise struct {
 	Name, Text string
 	// Breaches is empty if the promise was kept.
 	Breaches []string
+	// OfLimits says that it is judged against routepace's flags.
+	OfLimits bool
 }
 
 // evidence is a run's record, with the routes that follow from it.
@@ -71,12 +73,12 @@ func (e evidence) routeAt(node scenario.Node, at time.Duration) (route, bool) {
 
 func (e evidence) promises() []Promise {
 	return []Promise{
-		{"readyMeansRouted", "No node was ready before its route was finished", e.earlyNodes()},
-		{"oneNextHop", "No range ever had two next hops", e.doubledRanges()},
-		{"trafficKept", "No working node lost its route or was marked unavailable", e.cutNodes()},
-		{"withinBudget", "No minute went over the controller's budget", e.overspentMinutes()},
-		{"withinSlots", "No more operations ran than the controller has slots", e.overfullSlots()},
-		{"converged", "Every node was routed, and every stale route deleted, in time", e.leftovers()},
+		{"readyMeansRouted", "No node was ready before its route was finished", e.earlyNodes(), false},
+		{"oneNextHop", "No range ever had two next hops", e.doubledRanges(), false},
+		{"trafficKept", "No working node lost its route or was marked unavailable", e.cutNodes(), false},
+		{"withinBudget", "No minute went over the controller's budget", e.overspentMinutes(), true},
+		{"withinSlots", "No more operations ran than the controller has slots", e.overfullSlots(), true},
+		{"converged", "Every node was routed, and every stale route deleted, in time", e.leftovers(), false},
 	}
 }
 

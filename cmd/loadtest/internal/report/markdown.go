@@ -42,5 +42,10 @@ func Markdown(result judge.Result) string {
 		}
 		fmt.Fprintf(&text, "| %s | %s | %s |\n", r.Label, strings.Join(r.Values, " | "), r.Target)
 	}
+	if result.Stock != nil {
+		for _, fault := range stockFaults(result) {
+			fmt.Fprintf(&text, "\n%s\n", fault)
+		}
+	}
 	return text.String()
 }

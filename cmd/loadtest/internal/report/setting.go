@@ -106,10 +106,22 @@ func Remarks(result judge.Result, setting Setting) string {
 	return "\n" + strings.Join(remarks(result, setting), "\n") + "\n"
 }
 
+// stockFaults names the promises that stock broke, since that can buy it time.
+// It has no budget or slots of ours to keep to.
+func stockFaults(result judge.Result) (faults []string) {
+	for _, promise := range result.Stock.Promises {
+		if len(promise.Breaches) > 0 && !promise.OfLimits {
+			faults = append(faults, fmt.Sprintf("Stock broke the promise %s: %s.", promise.Name, summarize(promise.Breaches)))
+		}
+	}
+	return faults
+}
+
 func remarks(result judge.Result, setting Setting) []string {
 	all := []string{"The floor is the same operations with no overhead, under the same limits."}
 	if result.Stock != nil {
 		all = append(all, "Stock is the real stock controller over a model of its GCP provider.")
+		all = append(all, stockFaults(result)...)
 	} else {
 		all = append(all, "Add --baseline to compare with the stock controller, or --report FILE for charts.")
 	}
