@@ -15,7 +15,7 @@ import (
 )
 
 // nodePageSize keeps a list of large Nodes from doubling the process's memory.
-const nodePageSize = 250
+const nodePageSize = 100
 
 // sweepRoutes finds the proof for deletes that rest on the Node cache alone.
 func (c *Controller) sweepRoutes(ctx context.Context) {
