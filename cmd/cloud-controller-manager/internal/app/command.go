@@ -61,6 +61,7 @@ keep the stock cloud-controller-manager, with --configure-cloud-routes=false.`,
 			if err := o.validate(); err != nil {
 				return err
 			}
+			tuneGC()
 			return run(klog.NewContext(ctx, klog.Background()), o)
 		},
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // nodePageSize is how many whole Nodes, of some 15 kB each, a list holds at once.
-const nodePageSize = 250
+const nodePageSize = 100
 
 // nodeSource feeds the Node informer.
 type nodeSource struct {
