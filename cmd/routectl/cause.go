@@ -125,7 +125,16 @@ func (f nodeFacts) reported() explanation {
 	if f.condition.Status != v1.ConditionTrue || slices.Contains(uninformative, f.condition.Message) {
 		return explanation{}
 	}
-	return explanation{why{"ControllerReports", strings.TrimSuffix(f.condition.Message, ".")}, "remove that cause; the controller then tries again by itself"}
+	message, remedy, found := strings.Cut(f.condition.Message, ". Remedy: ")
+	if !found {
+		remedy = "remove that cause; the controller then tries again by itself"
+	} else if strings.Contains(remedy, "routectl explain") { // the controller is at a loss
+		if broken := f.failedCheck(); broken.Reason != "" {
+			return broken
+		}
+		remedy = "run routectl doctor with the controller's credentials, and read the controller's log"
+	}
+	return explanation{why{"ControllerReports", strings.TrimSuffix(message, ".")}, remedy}
 }
 
 // failedCheck ignores findings about all Nodes, which judge our credentials and

@@ -38,6 +38,9 @@ func TestExplain(t *testing.T) {
 			w.insert(1)
 		}, "OperationRunning", "create, running for"},
 		{"the controller knows why", func(w *world) { w.addNode(1, waiting("Could not create route: Quota exceeded")) }, "ControllerReports", "Not ready: Could not create route: Quota"},
+		{"the controller sends us here", func(w *world) {
+			w.addNode(1, waiting("Nothing has progressed. Remedy: run routectl explain on this Node"))
+		}, "ControllerReports", "Nothing has progressed.\nWhat to do: run routectl doctor"},
 		{"the operation knows why", func(w *world) {
 			w.addNode(1, waiting("RouteController failed to create a route"))
 			w.cloud.SetFault(fakegce.Always(fakegce.Fault{FailOperation: fakegce.RouteQuotaExceeded(250)}, fakegce.RoutesInsert))
