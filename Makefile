@@ -64,6 +64,10 @@ $(DIST):
 	ldflags=$$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$(call dist_field,2) GOARCH=$(call dist_field,3) \
 		go build -trimpath -ldflags "-s -w $$ldflags" -o $@ ./cmd/$(call dist_field,1)
 
+.PHONY: docs
+docs: ## Rewrite the tables of flags and metrics in docs/
+	go test ./cmd/cloud-controller-manager/internal/app -run Reference -count=1 -update
+
 .PHONY: manifests
 manifests: ## Render deploy/manifests from the chart
 	helm=$${HELM:-$$(hack/install-helm.sh)} && deploy/manifests/generate.sh "$$helm" deploy/manifests
