@@ -51,7 +51,7 @@ securePort: 10268
 # More flags. They come last, so they override the chart's.
 extraArgs: []
 
-# The process stays under 100 MiB with 2000 Nodes. There is no limit, because
+# Enough for 2000 Nodes (BenchmarkFootprint in test/e2e). There is no limit, because
 # memory grows with the cluster and new Nodes wait while the controller is down.
 resources:
   requests:
