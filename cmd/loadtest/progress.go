@@ -49,7 +49,7 @@ func (p *progress) show(now trial.Progress) {
 	if p.bar == nil {
 		p.bar = progressbar.NewOptions(steps+1,
 			progressbar.OptionSetWriter(p.out),
-			progressbar.OptionSetWidth(12),
+			progressbar.OptionSetWidth(10),
 			progressbar.OptionSetPredictTime(false),
 			progressbar.OptionSetElapsedTime(false),
 			progressbar.OptionThrottle(100*time.Millisecond))

@@ -164,8 +164,9 @@ func (e evidence) leftovers() (breaches []string) {
 	for _, node := range e.workload.Nodes {
 		_, routed := e.routeAt(node, scenario.Never-1)
 		isReady, changed := ready[node.Name]
+		isReady = isReady || node.Settled && !changed
 		switch stays := node.Leaves == scenario.Never; {
-		case stays && !(routed && (isReady || node.Settled && !changed)):
+		case stays && (!routed || !isReady):
 			breaches = append(breaches, fmt.Sprintf("%s was not routed and ready by %s", node.Name, stamp(e.record.End)))
 		case !stays && routed:
 			breaches = append(breaches, fmt.Sprintf("the route of %s was still there at %s", node.Name, stamp(e.record.End)))
