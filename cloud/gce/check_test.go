@@ -106,10 +106,10 @@ func TestDiagnoseNamesEachFault(t *testing.T) {
 		{"project by number", func(p *patient) { p.options.Project = fmt.Sprint(fakegce.DefaultProjectNumber) }, nil, "every Node's VM runs on the network;"},
 		{"misspelt key", func(p *patient) {
 			p.options.ConfigFile = filepath.Join(p.t.TempDir(), "gce.conf")
-			if err := os.WriteFile(p.options.ConfigFile, []byte("[global]\nnetwork-nmae = x\n"), 0o600); err != nil {
+			if err := os.WriteFile(p.options.ConfigFile, []byte("[global]\nnetwork-names = x\n"), 0o600); err != nil {
 				p.t.Fatal(err)
 			}
-		}, []string{"config warning"}, "network-nmae"},
+		}, []string{"config warning"}, "network-names"},
 		{"no token, and the Nodes are still checked", func(p *patient) {
 			p.SetAuthFault(fakegce.Always(fakegce.Fault{Err: fakegce.NotFound("token")}, fakegce.MetadataToken))
 			p.join("c", "192.168.0.0/24")
