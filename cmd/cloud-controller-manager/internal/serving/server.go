@@ -5,7 +5,6 @@ package serving
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 
 	apiserver "k8s.io/apiserver/pkg/server"
@@ -39,7 +38,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if secure.BindPort == 0 {
 		return nil
 	}
-	if err := secure.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
+	if err := defaultCertificate(secure); err != nil {
 		return fmt.Errorf("making a self-signed certificate (--cert-dir): %w", err)
 	}
 	var info *apiserver.SecureServingInfo
