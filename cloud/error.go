@@ -30,7 +30,7 @@ const (
 	NoVM Kind = "no_vm"
 	// NotFound means that what the request names does not exist.
 	NotFound Kind = "not_found"
-	// Conflict means that the route exists already, or is being changed.
+	// Conflict means that the route exists already.
 	Conflict Kind = "conflict"
 )
 

@@ -33,7 +33,8 @@ type Provider interface {
 	// and goes up when the earlier names are taken.
 	RouteName(node Node, podRange netip.Prefix, choice int) string
 
-	// List returns the cluster's routes. Some may be unfinished.
+	// List returns the cluster's routes, and no others: any of them may be deleted.
+	// Some may be unfinished.
 	List(ctx context.Context) (Listing, error)
 	// Get returns one of the cluster's routes, as it is now.
 	Get(ctx context.Context, name string) (Route, error)

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
@@ -22,7 +21,9 @@ type doubt struct {
 	// stranger is set if we did not write the route that the audit may find.
 	stranger bool
 	// served is set if the route was serving a Node when the doubt arose.
-	served   bool
+	served bool
+	// dormant is set while the route is too far from our Nodes to be worth a get.
+	dormant  bool
 	due      time.Time
 	failures int
 }
@@ -32,18 +33,29 @@ type doubt struct {
 func (c *Controller) doubt(e *entry, why doubt, delay time.Duration) {
 	known := c.table.entries[e.Name] == e
 	if !known {
+		e.wantedUntil = c.table.creates
 		c.table.put(e)
 	}
 	why.served = known && e.state == plan.Finished && e.refused == "" && e.ourNode && e.nodeDeleted.IsZero() && !e.swept
-	why.due = time.Now().Add(delay)
+	why.due, why.dormant = time.Now().Add(delay), c.faraway(e)
 	e.state, e.doubt, e.busy, e.refused, e.unanswered = plan.Unsure, why, false, "", nil
-	c.audits.AddAfter(e.Name, delay)
+	if !why.dormant {
+		c.audits.AddAfter(e.Name, delay)
+	}
 	c.replan(e.Range)
+}
+
+// faraway reports whether a route is, as far as we know, that of another cluster
+// with our prefix. We spend no reads or slots on it until a Node comes near.
+func (c *Controller) faraway(e *entry) bool {
+	return e.Range.IsValid() && !e.ourNode && !c.options.Rules.InCluster(e.Range) &&
+		c.pushback.setbacks[e.Name] == nil && len(c.table.around(e.Range).claims) == 0
 }
 
 // auditRoutes settles doubts. As at the start it reads the operations first, and
 // then gets each route that has none running.
 func (c *Controller) auditRoutes(ctx context.Context) {
+	gets := make(chan struct{}, 2*auditBatch)
 	for failures := 0; ; {
 		limit := auditBatch
 		if failures > 0 {
@@ -56,7 +68,7 @@ func (c *Controller) auditRoutes(ctx context.Context) {
 		if len(batch) == 0 {
 			continue
 		}
-		err := c.audit(ctx, batch)
+		err := c.audit(ctx, batch, gets)
 		if ctx.Err() != nil {
 			return
 		}
@@ -97,8 +109,8 @@ func (c *Controller) nextAudits(limit int) (batch []*entry, shutdown bool) {
 	return batch, false
 }
 
-// audit returns an error if it could settle nothing.
-func (c *Controller) audit(ctx context.Context, batch []*entry) error {
+// audit returns an error if it could settle nothing. Gets bounds those under way.
+func (c *Controller) audit(ctx context.Context, batch []*entry, gets chan struct{}) error {
 	ops, err := c.readOperations(ctx)
 	var toGet []*entry
 	c.locked(func() {
@@ -121,19 +133,29 @@ func (c *Controller) audit(ctx context.Context, batch []*entry) error {
 		return err
 	}
 
-	var gets sync.WaitGroup
-	errs := make([]error, len(toGet))
-	for i, e := range toGet {
-		gets.Go(func() {
+	results := make(chan error, len(toGet))
+	for _, e := range toGet {
+		gets <- struct{}{}
+		c.workers.Go(func() {
+			defer func() { <-gets }()
 			route, err := c.options.Provider.Get(ctx, e.Name)
-			c.locked(func() { errs[i] = c.audited(e, ops, route, err) })
+			c.locked(func() { results <- c.audited(e, ops, route, err) })
 		})
 	}
-	gets.Wait()
-	for _, err = range errs {
-		if err == nil {
-			break
+	// A get that hangs must not hold up the next batch.
+	patience := time.NewTimer(c.options.Pacing.SweepGap)
+	defer patience.Stop()
+	settled := false
+	for range toGet {
+		select {
+		case err = <-results:
+			settled = settled || err == nil
+		case <-patience.C:
+			return nil
 		}
+	}
+	if settled {
+		return nil
 	}
 	return err
 }
@@ -178,7 +200,7 @@ func (c *Controller) amend(e *entry, route cloud.Route) *entry {
 		return e
 	}
 	c.noteDrift(e)
-	fresh := &entry{Route: route, state: plan.Unsure, doubt: doubt{stranger: e.doubt.stranger}}
+	fresh := &entry{Route: route, state: plan.Unsure, wantedUntil: c.table.creates, doubt: doubt{stranger: e.doubt.stranger}}
 	c.table.put(fresh)
 	c.dispatchDue.ring() // it may have been an entry without a range
 	return fresh
@@ -205,8 +227,10 @@ func (c *Controller) noteDrift(e *entry) {
 
 // noteStranger warns of a route that another controller must have written.
 func (c *Controller) noteStranger(route cloud.Route) {
-	older := !route.Created.IsZero() && route.Created.Before(c.startedAt.Truncate(time.Second))
-	if c.options.DryRun || older || route.NextHop == (cloud.NextHop{}) || !c.options.Rules.InCluster(route.Range) {
+	// Our first list may have been too stale to show our predecessor's last routes.
+	age := c.startedAt.Truncate(time.Second).Sub(route.Created)
+	inherited := age > 0 && age < c.options.Pacing.UnknownRangeHold
+	if c.options.DryRun || inherited || route.NextHop == (cloud.NextHop{}) || !c.options.Rules.InCluster(route.Range) {
 		return
 	}
 	c.metrics.strangers.Inc()

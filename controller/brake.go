@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -16,9 +17,6 @@ const liftBrake = "check --cluster-name, --kubeconfig and the network; if all is
 type brake struct {
 	// heldDeletes counts the routes that the last sweep held.
 	heldDeletes int
-	// routesThen is how many routes we had when the brake came on. Those that we
-	// create afterwards must not dilute the held ones until they are not most.
-	routesThen int
 
 	// spared holds the Nodes whose conditions are left alone.
 	spared map[*node]bool
@@ -28,11 +26,6 @@ type brake struct {
 
 // brakeDeletes returns the names of the unwanted routes to hold.
 func (c *Controller) brakeDeletes(ctx context.Context, unwanted []cloud.Route, ours int) map[string]bool {
-	c.locked(func() {
-		if c.brake.heldDeletes > 0 {
-			ours = min(ours, c.brake.routesThen)
-		}
-	})
 	held := map[string]bool{}
 	for _, route := range c.withLiveVMs(ctx, c.options.Rules.Suspects(unwanted, ours)) {
 		held[route.Name] = true
@@ -46,8 +39,25 @@ func (c *Controller) brakeDeletes(ctx context.Context, unwanted []cloud.Route, o
 	} else if c.brake.heldDeletes > 0 {
 		c.log.Info("The brake holds no more deletes")
 	}
-	c.brake.heldDeletes, c.brake.routesThen = len(held), ours
+	c.brake.heldDeletes = len(held)
 	return held
+}
+
+// createdSince counts the routes that we have created since the first of some
+// others came to be unwanted. The brake leaves them out: a controller that is
+// pointed at the wrong cluster would otherwise outvote the evidence with its own work.
+func createdSince(entries map[string]entry, unwanted []cloud.Route) int {
+	since := math.MaxInt
+	for _, route := range unwanted {
+		since = min(since, entries[route.Name].wantedUntil)
+	}
+	count := 0
+	for _, e := range entries {
+		if e.create > since {
+			count++
+		}
+	}
+	return count
 }
 
 // withLiveVMs keeps the routes whose VMs exist, or may.

@@ -121,11 +121,11 @@ func (c *Controller) Run(ctx context.Context, clients Clients) error {
 
 	c.beginSurveying()
 	c.spawn(ctx, c.lookUpVMs)
+	c.startPatchers(ctx)
 	if !c.retryRead(ctx, c.firstSurvey) {
 		return nil
 	}
 	c.spawn(ctx, c.planRanges, c.dispatch, c.listPeriodically, c.auditRoutes, c.sweepRoutes)
-	c.startPatchers(ctx)
 	<-ctx.Done()
 	return nil
 }

@@ -87,7 +87,7 @@ func (c *Controller) laneHeld(l lane, now time.Time) (time.Duration, bool) {
 	switch l {
 	case createLane:
 		delay = max(c.pushback.denied[cloud.Create].Delay(), c.createHold(now))
-		if c.pushback.routeQuota.Reason() != nil && c.pushback.room == 0 {
+		if c.pushback.routeQuota.Reason() != nil && c.pushback.room == 0 && !c.pushback.hasSpareProbe() {
 			// Deletes are about to make room, and a probe that took some of it
 			// would pass for a raised quota.
 			if c.backlog.lanes[cleanupLane].Len() > 0 && c.pushback.denied[cloud.Delete].Reason() == nil {

@@ -74,25 +74,21 @@ func newGauges(c *Controller) *gauges {
 	return g
 }
 
-// readGates leaves out a gate that is closed only because no work has come to probe it.
 func (c *Controller) readGates(emit emitter) {
-	closed := func(gate string, reason error, inDemand bool) {
-		if reason != nil && inDemand {
+	closed := func(gate string, reason error) {
+		if reason != nil {
 			emit(1, gate)
 		} else {
 			emit(0, gate)
 		}
 	}
-	p := &c.pushback
-	nodesWait := len(c.nodes.unready) > 0
-	working := nodesWait || len(p.setbacks) > 0 || c.backlog.size()+c.backlog.unsent > 0
 	for _, class := range ratelimit.Classes() {
-		closed(class.String()+"_rate", c.options.Limits.Status(class).Refusal, working || class == ratelimit.Read)
+		closed(class.String()+"_rate", c.options.Limits.Status(class).Refusal)
 	}
-	closed("route_quota", p.routeQuota.Reason(), nodesWait)
-	closed("create_denied", p.denied[cloud.Create].Reason(), nodesWait)
-	closed("delete_denied", p.denied[cloud.Delete].Reason(), working)
-	closed("outage", p.outage.Reason(), working)
+	closed("route_quota", c.pushback.routeQuota.Reason())
+	closed("create_denied", c.pushback.denied[cloud.Create].Reason())
+	closed("delete_denied", c.pushback.denied[cloud.Delete].Reason())
+	closed("outage", c.pushback.outage.Reason())
 }
 
 func (g *gauges) DescribeWithStability(descs chan<- *metrics.Desc) {

@@ -165,6 +165,11 @@ func (c *Controller) withdrawClaims(n *node) {
 	}
 	for _, claim := range n.spec.Claims() {
 		c.table.removeClaim(claim)
+		for _, e := range c.table.at(claim.Range) {
+			if claim.ServedBy(e.Route) {
+				e.wantedUntil = c.table.creates
+			}
+		}
 		c.replan(claim.Range)
 	}
 }

@@ -139,7 +139,9 @@ func (c *Controller) beginPatch(n *node, queue workqueue.TypedDelayingInterface[
 	}
 	// The planning worker may not have reached the latest changes.
 	for _, podRange := range n.spec.Ranges {
-		c.adopt(c.decide(podRange))
+		if !c.startedAt.IsZero() {
+			c.adopt(c.decide(podRange))
+		}
 	}
 	if due() {
 		p.sending = p.wanted

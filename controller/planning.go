@@ -23,9 +23,10 @@ func (c *Controller) planRanges(context.Context) {
 	}
 }
 
-// decision is a plan, and the entries that it was made from.
+// decision is a plan, the range that it was made for, and the entries around that.
 type decision struct {
 	plan.Plan
+	cause   netip.Prefix
 	entries []*entry
 }
 
@@ -34,7 +35,7 @@ type decision struct {
 func (c *Controller) decide(podRange netip.Prefix) decision {
 	for {
 		around := c.table.around(podRange)
-		d := decision{Plan: c.options.Rules.Decide(c.input(around)), entries: around.entries}
+		d := decision{Plan: c.options.Rules.Decide(c.input(around)), cause: podRange, entries: around.entries}
 		if abandoned, missing := c.doubtAbandoned(d), c.doubtMissing(d); !abandoned && !missing {
 			return d
 		}
@@ -185,12 +186,19 @@ func (c *Controller) adopt(d decision) {
 		if e.unanswered != nil && !e.unanswered.sending {
 			c.scheduleReplay(e, now)
 		}
+		if e.doubt.dormant && (e.ourNode || len(d.Verdicts) > 0) {
+			e.doubt.dormant = false
+			c.audits.Add(e.Name)
+		}
 	}
 	for _, verdict := range d.Verdicts {
 		c.claimRoutes(verdict)
 		n, status := c.statusOf(verdict.Claim)
-		status.Verdict = verdict
-		c.refresh(n)
+		// Under one wide range every Node is in every decision, mostly unchanged.
+		if status.Verdict != verdict || verdict.Range == d.cause {
+			status.Verdict = verdict
+			c.refresh(n)
+		}
 	}
 }
 

@@ -79,6 +79,7 @@ func (c *Controller) reportProgress(ctx context.Context) {
 // new stall is to be diagnosed.
 func (c *Controller) report(now time.Time) bool {
 	p := &c.progress
+	c.resetDesertedGates()
 	if p.outageReports++; c.pushback.outage.Reason() == nil {
 		p.outageReports = 0
 	}
@@ -147,28 +148,21 @@ func (c *Controller) bottleneck(now time.Time) bottleneck {
 // refusal returns what has said no, if anything has.
 func (c *Controller) refusal() (bottleneck, bool) {
 	p, limits := &c.pushback, c.options.Limits
-	var patchErr, creates, deletes, quota error
+	var patchErr error
 	if len(c.nodes.unpatched) > 0 {
 		patchErr = c.progress.patchErr
-	}
-	// A gate stays closed until its next probe, even when nothing waits at it.
-	if len(c.nodes.unready) > 0 {
-		creates, quota = p.denied[cloud.Create].Reason(), p.routeQuota.Reason()
-	}
-	if len(p.setbacks) > 0 {
-		deletes = p.denied[cloud.Delete].Reason()
 	}
 	for _, candidate := range []struct {
 		limit limit
 		err   error
 	}{
-		{limitPermissions, creates},
-		{limitRouteQuota, quota},
+		{limitPermissions, p.denied[cloud.Create].Reason()},
+		{limitRouteQuota, p.routeQuota.Reason()},
 		{limitOutage, p.outage.Reason()},
 		{limitRateQuota, limits.Status(ratelimit.Write).Refusal},
 		{limitRateQuota, limits.Status(ratelimit.Poll).Refusal},
 		{limitRateQuota, limits.Status(ratelimit.Read).Refusal},
-		{limitPermissions, deletes},
+		{limitPermissions, p.denied[cloud.Delete].Reason()},
 		{limitAPIServer, patchErr},
 		{limitAPIServer, c.progress.sweepErr},
 	} {

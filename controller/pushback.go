@@ -8,74 +8,90 @@ import (
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// outageRanges is how many ranges must fail in a row to make an outage.
-const outageRanges = 5
+// stage is where a write met its fate. What got past one stage says nothing
+// about the next.
+type stage int
+
+const (
+	onRequest stage = iota
+	inOperation
+	stageCount
+)
+
+// outageRanges is how many ranges must fail in a row to make an outage. It takes
+// more operations, since a few bad ones can fail before any good one has had
+// time to finish.
+var outageRanges = [stageCount]int{onRequest: 5, inOperation: 25}
 
 // gate holds writes back for a refusal that is about all of them.
 type gate struct {
 	*ratelimit.Gate
-	// late is set if the refusal came from an operation. To be accepted then
-	// proves nothing, and only a finished probe opens the gate.
-	late bool
+	// stage is that of the refusal. A probe has to get past it to open the gate.
+	stage stage
+	// closed and opened are for the log.
+	closed, opened string
 }
+
+// tally counts the writes that have got past each stage.
+type tally [stageCount]struct{ creates, deletes int }
 
 // pushback is our response to the cloud's refusals of writes. Rate limits are
 // not here: the buckets answer those themselves.
 type pushback struct {
-	outage     gate
-	routeQuota gate
-	denied     map[cloud.Action]*gate
-	// room counts the creates that deletes have made room for under a full quota.
-	room int
-	// failing holds the ranges that have failed since the cloud last answered a write.
-	failing map[netip.Prefix]bool
-	// accepted counts the writes that the cloud has taken.
-	accepted map[cloud.Action]int
-	probes   int
-	setbacks map[string]*setback // by route name
-}
+	outage, routeQuota *gate
+	denied             map[cloud.Action]*gate
 
-// setback is the run of failures of one write.
-type setback struct {
-	action   cloud.Action
-	route    cloud.Route
-	failures int
-	retryAt  time.Time
-	// err is the first error of its kind, so that what people read is stable.
-	err *cloud.Error
-	// acceptedThen is pushback.accepted when the write was first tried. If others
-	// have got through since, its failures say nothing about the cloud.
-	acceptedThen int
-	// gated is set if a gate that opens ends the wait for retryAt.
-	gated bool
+	// room counts the creates that deletes have made room for under a full quota,
+	// and freed all the routes that have ever gone.
+	room, freed int
+	// spareProbe is a probe of the route quota that failed for another reason.
+	spareProbe ratelimit.Pass
+	// failing holds the ranges that have failed since a write last got past the stage.
+	failing      [stageCount]map[netip.Prefix]bool
+	passed       tally
+	outageProbes int
+	setbacks     map[string]*setback // by route name
 }
 
 // passes is how a write came through the gates.
 type passes struct {
 	outage, denied, routeQuota ratelimit.Pass
 	room                       bool
-	accepted                   int // pushback.accepted at that time
+	// passed and freed are the pushback's at that time.
+	passed tally
+	freed  int
 }
 
 func newPushback(pacing Pacing) pushback {
+	denied := func(action cloud.Action) *gate {
+		return &gate{
+			Gate:   ratelimit.NewGate(pacing.DeniedProbe),
+			closed: "We may not " + string(action) + " routes; holding those writes back",
+			opened: "We may " + string(action) + " routes again",
+		}
+	}
 	return pushback{
-		outage:     gate{Gate: ratelimit.NewGate(pacing.OutageProbe)},
-		routeQuota: gate{Gate: ratelimit.NewGate(ratelimit.Backoff{Initial: pacing.RouteQuotaProbe, Max: pacing.RouteQuotaProbe})},
-		denied: map[cloud.Action]*gate{
-			cloud.Create: {Gate: ratelimit.NewGate(pacing.DeniedProbe)},
-			cloud.Delete: {Gate: ratelimit.NewGate(pacing.DeniedProbe)},
+		outage: &gate{
+			Gate:   ratelimit.NewGate(pacing.OutageProbe),
+			closed: "The cloud fails every write; holding them back",
+			opened: "The cloud takes writes again",
 		},
-		failing:  map[netip.Prefix]bool{},
-		accepted: map[cloud.Action]int{},
+		routeQuota: &gate{
+			Gate:   ratelimit.NewGate(ratelimit.Backoff{Initial: pacing.RouteQuotaProbe, Max: pacing.RouteQuotaProbe}),
+			closed: "The route quota is full; holding creates back",
+			opened: "The route quota has room again",
+		},
+		denied:   map[cloud.Action]*gate{cloud.Create: denied(cloud.Create), cloud.Delete: denied(cloud.Delete)},
+		failing:  [stageCount]map[netip.Prefix]bool{{}, {}},
 		setbacks: map[string]*setback{},
 	}
 }
 
 // admit takes a write through its gates, which the dispatcher has found passable.
 func (p *pushback) admit(w *write) {
-	w.passes = passes{accepted: p.accepted[w.Action]}
+	w.passes = passes{passed: p.passed, freed: p.freed}
 	if p.outage.Reason() != nil {
-		p.probes++
+		p.outageProbes++
 	}
 	w.passes.outage, _ = p.outage.Try()
 	w.passes.denied, _ = p.denied[w.Action].Try()
@@ -84,9 +100,15 @@ func (p *pushback) admit(w *write) {
 	case p.room > 0:
 		p.room--
 		w.passes.room = true
+	case p.hasSpareProbe():
+		w.passes.routeQuota, p.spareProbe = p.spareProbe, ratelimit.Pass{}
 	default:
 		w.passes.routeQuota, _ = p.routeQuota.Try()
 	}
+}
+
+func (p *pushback) hasSpareProbe() bool {
+	return p.routeQuota.Reason() != nil && p.routeQuota.Admits(p.spareProbe)
 }
 
 // stillAdmits reports whether no gate has closed on a write since admit. Replays
@@ -99,115 +121,111 @@ func (p *pushback) stillAdmits(w *write) bool {
 
 // probeFromBack takes every other probe from the far end of its lane, so that a
 // run of bad routes at the front cannot pass for an outage.
-func (p *pushback) probeFromBack() bool { return p.outage.Reason() != nil && p.probes%2 == 1 }
+func (p *pushback) probeFromBack() bool { return p.outage.Reason() != nil && p.outageProbes%2 == 1 }
 
 func (p *pushback) routeDeleted() {
-	if p.routeQuota.Reason() != nil {
+	if p.freed++; p.routeQuota.Reason() != nil {
 		p.room++
 	}
 }
 
-// returnRoom gives back the room that a write did not use.
-func (p *pushback) returnRoom(w *write) {
-	if w.passes.room {
-		w.passes.room = false
-		p.routeDeleted()
+// handBack passes on what a create has not learnt, or used, of the route quota.
+func (p *pushback) handBack(w *write, mayHaveRoute bool) {
+	if w.passes.room && !mayHaveRoute && p.routeQuota.Reason() != nil {
+		p.room++
+	}
+	if w.passes.routeQuota != (ratelimit.Pass{}) {
+		p.spareProbe = w.passes.routeQuota
+	}
+	w.passes.room, w.passes.routeQuota = false, ratelimit.Pass{}
+}
+
+// gotPast opens the gates that a write has shown to be needless.
+func (c *Controller) gotPast(w *write, at stage) {
+	p := &c.pushback
+	if w.Action == cloud.Create {
+		p.passed[at].creates++
+	} else {
+		p.passed[at].deletes++
+	}
+	c.cloudWorks(w, at)
+	c.openGate(p.denied[w.Action], w.passes.denied, at)
+	c.openGate(p.routeQuota, w.passes.routeQuota, at)
+}
+
+// cloudWorks notes that a stage gave a real answer, even if that was no.
+func (c *Controller) cloudWorks(w *write, at stage) {
+	p := &c.pushback
+	clear(p.failing[at])
+	c.openGate(p.outage, w.passes.outage, at)
+	// An operation is fresh evidence when it ends, however long ago it was sent.
+	if at == inOperation && p.outage.stage == inOperation && p.outage.Reset() {
+		c.gateOpened(p.outage)
 	}
 }
 
-// setbackOf returns the failures of exactly this write, or nil.
-func (p *pushback) setbackOf(action cloud.Action, route cloud.Route) *setback {
-	if s := p.setbacks[route.Name]; s != nil && s.action == action && s.route.Same(route) {
-		return s
-	}
-	return nil
-}
-
-func (p *pushback) retryTime(action cloud.Action, route cloud.Route) time.Time {
-	if s := p.setbackOf(action, route); s != nil {
-		return s.retryAt
-	}
-	return time.Time{}
-}
-
-func (p *pushback) setbackFor(w *write) *setback {
-	s := p.setbackOf(w.Action, w.Route)
-	if s == nil {
-		s = &setback{action: w.Action, route: w.Route}
-		p.setbacks[w.Route.Name] = s
-	}
-	return s
-}
-
-// writeAccepted opens the gates that a probe has got past.
-func (c *Controller) writeAccepted(w *write) {
-	c.pushback.accepted[w.Action]++
-	c.cloudAnswered(w)
-	c.openGates(w, false)
-}
-
-// writeWorked ends a write's run of failures.
-func (c *Controller) writeWorked(w *write) {
-	delete(c.pushback.setbacks, w.Route.Name)
-	c.openGates(w, true)
-}
-
-func (c *Controller) cloudAnswered(w *write) {
-	clear(c.pushback.failing)
-	if c.pushback.outage.Open(w.passes.outage) {
-		c.log.Info("The cloud answers again")
-		c.gateOpened()
-	}
-}
-
-func (c *Controller) openGates(w *write, finished bool) {
-	if denied := c.pushback.denied[w.Action]; (finished || !denied.late) && denied.Open(w.passes.denied) {
-		c.log.Info("We are allowed to write again", "action", w.Action)
-		c.gateOpened()
-	}
-	if quota := &c.pushback.routeQuota; (finished || !quota.late) && quota.Open(w.passes.routeQuota) {
-		c.pushback.room = 0
-		c.log.Info("The route quota has room again")
-		c.gateOpened()
+func (c *Controller) openGate(g *gate, pass ratelimit.Pass, at stage) {
+	if at >= g.stage && g.Open(pass) {
+		c.gateOpened(g)
 	}
 }
 
 // gateOpened lets the work that failed with the cloud go at once.
-func (c *Controller) gateOpened() {
+func (c *Controller) gateOpened(g *gate) {
+	c.log.Info(g.opened)
 	now := time.Now()
 	for _, s := range c.pushback.setbacks {
-		if s.gated && s.retryAt.After(now) {
+		if s.gate == g && s.retryAt.After(now) {
 			s.retryAt = now
 			c.replan(s.route.Range)
 		}
+	}
+	c.gatesChanged()
+}
+
+func (c *Controller) closeGate(g *gate, err *cloud.Error, at stage) {
+	g.stage = at
+	if g.Close(err) {
+		c.log.Error(err, g.closed)
+	}
+	c.announceObstacle()
+}
+
+func (c *Controller) gatesChanged() {
+	if c.pushback.routeQuota.Reason() == nil {
+		c.pushback.room = 0
 	}
 	c.announceObstacle()
 	c.dispatchDue.ring()
 }
 
-func (c *Controller) closeGate(g *gate, err *cloud.Error, late bool, message string) {
-	g.late = late
-	if g.Close(err) {
-		c.log.Error(err, message)
+// resetDesertedGates forgets refusals that no work has come to probe, so that a
+// later Node is not told of a cause that may be long gone.
+func (c *Controller) resetDesertedGates() {
+	if c.backlog.size() > 0 {
+		return
 	}
-	c.announceObstacle()
+	p := &c.pushback
+	for _, g := range []*gate{p.outage, p.routeQuota, p.denied[cloud.Create], p.denied[cloud.Delete]} {
+		if g.Deserted() && g.Reset() {
+			c.gatesChanged()
+		}
+	}
 }
 
-// pushBack responds to a failed write, by the kind of its error. Late is set if
-// the write was accepted and its operation failed.
-func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
+// pushBack responds to a failed write, by the kind of its error.
+func (c *Controller) pushBack(w *write, err *cloud.Error, at stage) {
 	p, pacing := &c.pushback, c.options.Pacing
 	s := p.setbackFor(w)
 	if s.failures == 0 {
-		s.acceptedThen = w.passes.accepted
+		s.passedThen = w.passes.passed
 	}
-	ownFault := !late && s.acceptedThen != p.accepted[w.Action]
-	s.gated = false
+	s.gate = nil
 	if err.Kind != cloud.Transient {
-		c.cloudAnswered(w)
+		c.cloudWorks(w, at)
 	}
-	if err.Kind != cloud.RouteQuotaFull && err.Effect == cloud.NoEffect {
-		p.returnRoom(w)
+	if err.Kind != cloud.RouteQuotaFull {
+		p.handBack(w, err.Effect != cloud.NoEffect)
 	}
 
 	delay := c.options.Retry.Delay(s.failures + 1)
@@ -217,26 +235,29 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 		c.options.Limits.Slots.Shrink(inUse - c.backlog.unsent)
 		fallthrough
 	case cloud.RateLimited:
-		if !late {
+		if at == onRequest {
 			s.retryAt = time.Now()
 			return // no fault of this route's, and the limits now pace it
 		}
 	case cloud.RouteQuotaFull:
-		c.closeGate(&p.routeQuota, err, late, "The route quota is full; holding creates back")
+		if p.routeQuota.Reason() == nil {
+			p.room = p.freed - w.passes.freed // the refusal may be older than these deletes
+		}
+		c.closeGate(p.routeQuota, err, at)
 		if w.entry == nil || w.entry.refused == cloud.Create {
 			delay = 0
 		}
 	case cloud.Denied, cloud.NoAccess:
-		if s.gated = true; !ownFault {
-			c.closeGate(p.denied[w.Action], err, late, "We may not "+string(w.Action)+" routes; holding those writes back")
+		if s.gate = p.denied[w.Action]; !s.overtakenByItsKind(p.passed, at) {
+			c.closeGate(s.gate, err, at)
 			delay = min(delay, pacing.DeniedProbe.Max)
 		}
 	case cloud.Transient:
-		if s.gated = !late; late || ownFault {
+		if s.gate = p.outage; s.overtaken(p.passed, at) {
 			break
 		}
-		if p.failing[w.Route.Range] = true; len(p.failing) >= outageRanges {
-			c.closeGate(&p.outage, err, false, "The cloud fails every write; holding them back")
+		if p.failing[at][w.Route.Range] = true; len(p.failing[at]) >= outageRanges[at] {
+			c.closeGate(p.outage, err, at)
 			delay = min(delay, pacing.OutageProbe.Max)
 		}
 	case cloud.Invalid, cloud.NoVM:
@@ -244,7 +265,7 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 	case cloud.NotFound, cloud.Conflict:
 	}
 	if err.RetryAfter > 0 {
-		delay, s.gated = c.askedDelay(err), false
+		delay, s.gate = c.askedDelay(err), nil
 	}
 	s.failures++
 	s.retryAt = time.Now().Add(delay)
@@ -259,30 +280,4 @@ func (c *Controller) pushBack(w *write, err *cloud.Error, late bool) {
 func (c *Controller) askedDelay(err error) time.Duration {
 	const maxRetryDelays = 60
 	return min(cloud.AsError(err).RetryAfter, maxRetryDelays*c.options.Retry.Max)
-}
-
-// blame tells the Node that waits for a write why it has not worked.
-func (c *Controller) blame(w *write, err *cloud.Error) {
-	s := c.pushback.setbackFor(w)
-	if s.err != nil && s.err.Kind == err.Kind {
-		return
-	}
-	s.err = err
-	if w.step.Node == nil {
-		return
-	}
-	if n := c.nodes.byName[w.step.Node.Name]; n != nil {
-		c.refresh(n)
-	}
-}
-
-// forgetSetbacks drops the failures of writes that nobody has tried for long.
-func (c *Controller) forgetSetbacks(now time.Time) {
-	for name, s := range c.pushback.setbacks {
-		e := c.table.entries[name]
-		wanted := c.backlog.byName[name] != nil || e != nil && (e.busy || e.refused != "")
-		if !wanted && now.Sub(s.retryAt) > 2*c.options.Retry.Max {
-			delete(c.pushback.setbacks, name)
-		}
-	}
 }

@@ -15,16 +15,16 @@ type diagnosis struct {
 	// byNode holds the findings about single Nodes, and general the one about all.
 	byNode  map[string]string
 	general string
-	// fallback is said to Nodes that have no other reason, if no check failed.
+	// fallback is said, if no check failed, to Nodes that have no other reason to wait.
 	fallback string
 }
 
-// about returns what to add to a Node's message, which may give a cause already.
-func (d diagnosis) about(n *node, hasCause bool) string {
+// about returns what to add to the message of a Node, which may have a reason already.
+func (d diagnosis) about(n *node, hasReason bool) string {
 	switch {
 	case d.byNode[n.object.Name] != "":
 		return d.byNode[n.object.Name]
-	case d.general != "" || hasCause:
+	case d.general != "" || hasReason:
 		return d.general
 	}
 	return d.fallback

@@ -97,6 +97,10 @@ func (c *Controller) assess(n *node) status {
 		if !s.state.unready() && !n.condition.routeCreated() {
 			s.state = stateWaiting
 		}
+		// Before the routes are known, any Node may be working, unless it is marked already.
+		if finding := c.progress.diagnosis.about(n, true); c.startedAt.IsZero() && n.condition.noRouteCreated() && finding != "" {
+			s.wanted = noRouteCreated(finding)
+		}
 		return s
 	case plan.Routed:
 		if n.condition.routeCreated() || c.options.DryRun {
@@ -181,7 +185,8 @@ func (c *Controller) explain(n *node, verdict plan.Verdict) status {
 	if obstacle := c.progress.obstacles[awaited(verdict)]; message == "" && obstacle != nil && !c.underWay(verdict) {
 		message = fmt.Sprintf("Could not create route for %s: %v", verdict.Range, obstacle)
 	}
-	if finding := c.progress.diagnosis.about(n, message != ""); finding != "" {
+	queued := c.backlog.byName[awaitedRoute(verdict)] != nil
+	if finding := c.progress.diagnosis.about(n, message != "" || queued); finding != "" {
 		message = cmp.Or(message, waitingMessage(verdict)) + ". " + finding
 	}
 	if message == "" {

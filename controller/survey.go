@@ -28,7 +28,7 @@ func (c *Controller) retryRead(ctx context.Context, read func(context.Context) e
 		}
 		if kind := cloud.KindOf(err); kind != lastKind {
 			lastKind = kind
-			klog.FromContext(ctx).Error(err, "Cannot read the cloud's routes; waiting for it")
+			klog.FromContext(ctx).Error(err, "Cannot read the cloud; waiting for it")
 		}
 		if ratelimit.Sleep(ctx, c.readDelay(failures, err)) != nil {
 			return false
@@ -105,7 +105,7 @@ func (c *Controller) resume(ctx context.Context, ops operations) {
 			}
 			c.table.put(e)
 		}
-		if op.Done {
+		if op.Done || c.faraway(e) {
 			c.doubt(e, doubt{}, 0)
 		} else {
 			c.follow(ctx, e, op)
@@ -210,7 +210,11 @@ func (c *Controller) compare(listing cloud.Listing, changed map[string]bool) (di
 		if e.swept {
 			c.sweepDue.ring()
 		}
-		if !listed[name] && settled(e) && e.refused != cloud.Create {
+		switch {
+		case listed[name]:
+		case e.doubt.dormant, settled(e) && c.faraway(e):
+			c.table.remove(e)
+		case settled(e) && e.refused != cloud.Create:
 			c.doubt(e, doubt{}, 0)
 			differs = true
 		}

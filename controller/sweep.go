@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -45,23 +46,20 @@ func (c *Controller) sweepRoutes(ctx context.Context) {
 // Nodes. A route that both plans would delete is proven, unless the brake holds it.
 func (c *Controller) sweep(ctx context.Context) error {
 	var in plan.Input
-	entries := map[string]*entry{}
+	entries := map[string]entry{} // as they were before the list
 	c.locked(func() {
-		all := c.table.everything()
-		in = c.input(all)
-		for _, e := range all.entries {
-			if e.nodeDeleted.IsZero() {
-				entries[e.Name] = e
+		in = c.input(c.table.everything())
+		for i, route := range in.Routes {
+			entries[route.Name] = *c.table.entries[route.Name]
+			// Routes that settle a few at a time must not slip past the brake.
+			if route.State == plan.Unsure {
+				in.Routes[i].State = plan.Finished
 			}
 		}
 	})
 	in.Name = func(plan.Claim) string { return "" } // creates are not our concern
 	suspected, ours := c.options.Rules.Decide(in).Unwanted(len(in.Routes))
-	for name := range suspected {
-		if entries[name] == nil {
-			delete(suspected, name)
-		}
-	}
+	maps.DeleteFunc(suspected, func(name string, _ cloud.Route) bool { return !entries[name].nodeDeleted.IsZero() })
 
 	var agreed []cloud.Route
 	if len(suspected) > 0 {
@@ -76,7 +74,7 @@ func (c *Controller) sweep(ctx context.Context) error {
 			}
 		}
 	}
-	held := c.brakeDeletes(ctx, agreed, ours)
+	held := c.brakeDeletes(ctx, agreed, ours-createdSince(entries, agreed))
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -85,10 +83,11 @@ func (c *Controller) sweep(ctx context.Context) error {
 		proven[route.Name] = !held[route.Name]
 	}
 	// A proof outlasts the period, so that the next sweep renews it in time.
-	provenUntil := time.Now().Add(2 * c.options.ReconcilePeriod)
-	for name, e := range entries {
+	provenUntil := time.Now().Add(2 * max(c.options.ReconcilePeriod, c.options.Pacing.SweepGap))
+	for name, then := range entries {
 		_, asked := suspected[name]
-		if !asked && !e.swept {
+		e := c.table.entries[name]
+		if e == nil || e.create != then.create || !e.Same(then.Route) || !asked && !e.swept {
 			continue
 		}
 		e.swept, e.held, e.provenUntil = asked, held[name], time.Time{}

@@ -21,6 +21,9 @@ type entry struct {
 	busy bool
 	// ourNode is set once the route is known to be for a Node of this cluster.
 	ourNode bool
+	// create numbers the routes that this process has created, from one.
+	// wantedUntil is how many there were when the route was last known to be wanted.
+	create, wantedUntil int
 
 	// refused is the last write, if the cloud turned it down. We presume that it
 	// had no effect only for as long as we mean to repeat it.
@@ -64,6 +67,8 @@ type table struct {
 	entries map[string]*entry
 	// rangeless holds the entries that have no range.
 	rangeless map[*entry]struct{}
+	// creates counts the routes that this process has set out to create.
+	creates int
 	// reserved holds the names of other people's routes that we might have chosen.
 	reserved map[string]bool
 	// changed holds the names whose entries have changed since the running list

@@ -71,9 +71,10 @@ func (c *Controller) perform(ctx context.Context, w *write, left chan<- struct{}
 	// A write that never leaves is dealt with in full before the next one starts.
 	defer leave()
 	op, err := c.options.Provider.Send(ctx, request)
-	accepted := err == nil
-	if accepted {
-		c.locked(func() { c.writeAccepted(w) })
+	reached := onRequest
+	if err == nil {
+		c.locked(func() { c.gotPast(w, onRequest) })
+		reached = inOperation
 		err = c.options.Provider.Wait(ctx, op)
 	}
 
@@ -90,7 +91,7 @@ func (c *Controller) perform(ctx context.Context, w *write, left chan<- struct{}
 		if err == nil {
 			c.writeSucceeded(w)
 		} else {
-			c.writeFailed(w, cloud.AsError(err), accepted)
+			c.writeFailed(w, cloud.AsError(err), reached)
 		}
 	}
 	w.sending = false
@@ -123,7 +124,8 @@ func (c *Controller) clearToSend(w *write) error {
 
 func (c *Controller) claim(w *write) {
 	if w.Action == cloud.Create {
-		w.entry = &entry{Route: w.Route, state: plan.Creating, ourNode: true}
+		c.table.creates++
+		w.entry = &entry{Route: w.Route, state: plan.Creating, ourNode: true, create: c.table.creates, wantedUntil: c.table.creates}
 		c.table.put(w.entry)
 	} else {
 		w.entry = c.table.entries[w.Route.Name]
@@ -159,7 +161,7 @@ func (w *write) stopWatchdog() {
 
 // writeOvertaken puts a write that never left back at the head of its lane.
 func (c *Controller) writeOvertaken(w *write) {
-	c.pushback.returnRoom(w)
+	c.pushback.handBack(w, false)
 	if w.entry == nil || w.entry.unanswered != w {
 		c.releaseSlot(w)
 	}
@@ -170,7 +172,8 @@ func (c *Controller) writeOvertaken(w *write) {
 func (c *Controller) writeSucceeded(w *write) {
 	c.releaseSlot(w)
 	c.finishEntry(w.entry, w.Action)
-	c.writeWorked(w)
+	delete(c.pushback.setbacks, w.Route.Name)
+	c.gotPast(w, inOperation)
 }
 
 // finishEntry records an operation that succeeded.
@@ -187,7 +190,7 @@ func (c *Controller) finishEntry(e *entry, action cloud.Action) {
 }
 
 // writeFailed records what a failure means for the route.
-func (c *Controller) writeFailed(w *write, err *cloud.Error, accepted bool) {
+func (c *Controller) writeFailed(w *write, err *cloud.Error, at stage) {
 	e := w.entry
 	replayed := e != nil && e.unanswered == w
 	firstFailure := c.pushback.setbacks[w.Route.Name] == nil
@@ -195,7 +198,7 @@ func (c *Controller) writeFailed(w *write, err *cloud.Error, accepted bool) {
 	switch {
 	case !w.sending: // it failed before it left
 		keepSlot = replayed
-	case err.Effect == cloud.Unanswered, replayed && !accepted && turnedAway(err.Kind):
+	case err.Effect == cloud.Unanswered, replayed && at == onRequest && err.Effect == cloud.NoEffect && turnedAway(err.Kind):
 		e.unanswered = w
 		keepSlot = w.attempts < attemptsWithSlot
 	case err.Effect == cloud.Unclear, replayed:
@@ -207,7 +210,7 @@ func (c *Controller) writeFailed(w *write, err *cloud.Error, accepted bool) {
 	if !keepSlot || err.Kind == cloud.TooManyOperations {
 		c.releaseSlot(w)
 	}
-	c.pushBack(w, err, accepted)
+	c.pushBack(w, err, at)
 }
 
 // turnedAway reports whether a refusal came before the cloud looked at the

@@ -116,12 +116,29 @@ func (g *Gate) Close(reason error) bool {
 func (g *Gate) Open(pass Pass) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.reason == nil || pass.probeOf != g.episode {
-		return false
-	}
+	return pass.probeOf == g.episode && g.open()
+}
+
+// Reset opens the gate without a probe, and reports whether it was closed.
+func (g *Gate) Reset() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.open()
+}
+
+func (g *Gate) open() bool {
+	wasClosed := g.reason != nil
 	g.reason = nil
 	g.changed.fire()
-	return true
+	return wasClosed
+}
+
+// Deserted reports whether the gate is closed only because nobody has come to
+// probe it, so that its reason is old news.
+func (g *Gate) Deserted() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.reason != nil && time.Since(g.nextProbe) > 2*g.probe.Max
 }
 
 // reschedule moves the next probe to the time that move makes of it.

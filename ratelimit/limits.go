@@ -185,7 +185,7 @@ type Status struct {
 	// Configured ≥ Ceiling ≥ Current: a named limit lowers the ceiling, and a
 	// recent refusal the current rate.
 	Configured, Ceiling, Current float64
-	// Refusal is why the bucket's gate is closed, or nil.
+	// Refusal is why the bucket's gate holds calls back, or nil.
 	Refusal error
 }
 
@@ -193,5 +193,9 @@ type Status struct {
 func (l *Limits) Status(class Class) Status {
 	bucket := l.buckets[class]
 	ceiling, current := bucket.rates()
-	return Status{Configured: l.config.budgets()[class].QPS, Ceiling: ceiling, Current: current, Refusal: bucket.gate.Reason()}
+	status := Status{Configured: l.config.budgets()[class].QPS, Ceiling: ceiling, Current: current}
+	if !bucket.gate.Deserted() {
+		status.Refusal = bucket.gate.Reason()
+	}
+	return status
 }

@@ -149,7 +149,9 @@ func classify(m method, r refusal) *cloud.Error {
 	case cloud.Conflict, cloud.NotFound:
 		failure.Effect = cloud.Unclear
 	case cloud.Transient:
-		if !r.inOperation && (r.unreadable || r.status != http.StatusBadRequest) {
+		if r.because("resourceNotReady") {
+			failure.Effect = cloud.Unclear // some operation is running on the route
+		} else if !r.inOperation && (r.unreadable || r.status != http.StatusBadRequest) {
 			failure.Effect = cloud.Unanswered
 		}
 	}
@@ -169,13 +171,13 @@ func kindOf(m method, r refusal) cloud.Kind {
 	case r.status == http.StatusUnauthorized, r.because("accessNotConfigured", "SERVICE_DISABLED"):
 		return cloud.NoAccess
 	case r.unreadable, r.status >= http.StatusInternalServerError, r.status == http.StatusRequestTimeout,
-		r.says("operation in progress"): // only its message marks a peering change as passing
+		r.because("resourceNotReady"), r.says("operation in progress"): // only its message marks a peering change as passing
 		return cloud.Transient
 	case r.status == http.StatusForbidden, r.because("forbidden", "PERMISSIONS_ERROR"):
 		return cloud.Denied
-	case r.status == http.StatusConflict, r.because("alreadyExists", "RESOURCE_ALREADY_EXISTS", "resourceNotReady"):
+	case r.status == http.StatusConflict, r.because("alreadyExists", "RESOURCE_ALREADY_EXISTS"):
 		return cloud.Conflict
-	case m == routesInsert && r.says("instances/") && (missing || r.says("not found") || r.says("does not exist")):
+	case m == routesInsert && r.says("instances/") && (missing || r.says("found") || r.says("does not exist")):
 		return cloud.NoVM
 	case missing && m != routesInsert:
 		return cloud.NotFound

@@ -74,9 +74,10 @@ type Provider struct {
 	service *compute.Service
 	tracker *tracker
 
-	site          atomic.Pointer[site] // set by Connect
-	unfiltered    atomic.Bool          // the cloud has refused to filter our lists
-	instancePages atomic.Int64         // in the last whole list of VMs
+	site             atomic.Pointer[site] // set by Connect
+	unfiltered       atomic.Bool          // the cloud has refused to filter our lists
+	partialByDefault atomic.Bool          // the cloud has refused returnPartialSuccess
+	instancePages    atomic.Int64         // in the last whole list of VMs
 }
 
 var (

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	compute "google.golang.org/api/compute/v1"
+	"google.golang.org/api/googleapi"
 
 	"github.com/routepace/routepace/cloud"
 )
@@ -39,6 +40,12 @@ func (p *Provider) listInstances(ctx context.Context, name string, into *invento
 	if into.byName == nil {
 		into.byName = map[string][]instance{}
 	}
+	// Older versions of the API fail the whole list for one unreachable zone unless
+	// asked not to. Newer ones have dropped the parameter, and their client its method.
+	var partial []googleapi.CallOption
+	if !p.partialByDefault.Load() {
+		partial = append(partial, googleapi.QueryParameter("returnPartialSuccess", "true"))
+	}
 	pages := 0
 	err := eachPage(instancesList, func(token string) (string, error) {
 		page, err := call(ctx, p, instancesList, nil, func(ctx context.Context) (*compute.InstanceAggregatedList, error) {
@@ -49,7 +56,7 @@ func (p *Provider) listInstances(ctx context.Context, name string, into *invento
 			if token != "" {
 				list.PageToken(token)
 			}
-			return list.Context(ctx).Do()
+			return list.Context(ctx).Do(partial...)
 		})
 		if err != nil {
 			return "", err
@@ -65,6 +72,9 @@ func (p *Provider) listInstances(ctx context.Context, name string, into *invento
 		}
 		return page.NextPageToken, nil
 	})
+	if cloud.KindOf(err) == cloud.Invalid && strings.Contains(err.Error(), "returnPartialSuccess") && !p.partialByDefault.Swap(true) {
+		return p.listInstances(ctx, name, into)
+	}
 	if err == nil && name == "" {
 		p.instancePages.Store(int64(pages))
 	}

@@ -104,8 +104,10 @@ func (t *tracker) needsWait(p *pending, now time.Time) bool {
 	if p.buried || p.misses >= maxMisses || t.listFailures >= maxPollFailures {
 		return true
 	}
-	// A stream of quick operations keeps few pending, and is still cheaper by list.
-	streaming := now.Sub(t.arrivals[0]) < 2*t.provider.options.Pacing.Poll
+	// A stream of quick operations keeps few pending, and is still cheaper by list,
+	// unless the slots are so few that the list's interval would set its pace.
+	_, slots, _ := t.provider.options.Limits.Slots.Usage()
+	streaming := slots > few && now.Sub(t.arrivals[0]) < 2*t.provider.options.Pacing.Poll
 	return len(t.pending) <= few && !streaming
 }
 

@@ -210,7 +210,7 @@ func (d *removal) send(ctx context.Context) (cloud.Operation, error) {
 		d.unanswered = false
 	case failure.Effect == cloud.Unanswered:
 		d.unanswered = true
-	case failure.Kind == cloud.Conflict, failure.Kind == cloud.NotFound:
+	case failure.Effect == cloud.Unclear:
 		d.unanswered = false // any other refusal comes before the request ID is looked at
 	}
 	return op, err

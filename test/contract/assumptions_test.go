@@ -23,7 +23,7 @@ const (
 	instanceMask        assumption = "VMs can be listed with the mask items/*/instances(...), with and without a name eq filter"
 	operationListedSoon assumption = "a new operation is listed within 3 s, with its type and a target link that we can parse"
 	replayWhileRunning  assumption = "an insert that repeats a request ID returns the first operation while that runs"
-	busyNameConflicts   assumption = "an insert of a name that is being created fails as a conflict"
+	busyNameConflicts   assumption = "an insert of a name that is being created fails as a conflict or as not ready"
 	newestFirst         assumption = "operations can be listed newest first with a field mask"
 	unfinishedFilter    assumption = `the filter status != "DONE" lists exactly the unfinished operations`
 	getShowsInsert      assumption = "a get finds a route as soon as its insert is done, with links that we can parse"
@@ -40,7 +40,7 @@ const (
 	subnetRangeInvalid  assumption = "an insert inside a subnet fails as invalid"
 	missingHopShows     assumption = "an insert for a missing VM fails for good, or its route is listed with a warning"
 	replayOfDelete      assumption = "a delete that repeats a request ID returns the first operation"
-	busyDeleteIsClear   assumption = "a second delete of a route is accepted, or fails as a conflict or as not found"
+	busyDeleteIsClear   assumption = "a second delete of a route is accepted, or fails as not ready or as not found"
 	getShowsDelete      assumption = "a get misses a route as soon as its delete is done"
 	listShowsDelete     assumption = "the list of routes shows a delete within a minute of its end"
 	missingRoute        assumption = "a delete of a missing route fails as not found, at once or in its operation"
@@ -110,7 +110,7 @@ func (r *run) checkInserts(byVM, byAddress cloud.Route) error {
 	if rivalErr == nil {
 		rivalErr = r.provider.Wait(r.ctx, rival)
 	}
-	r.check(busyNameConflicts, failsAs(rivalErr, cloud.Conflict))
+	r.check(busyNameConflicts, raisesDoubt(rivalErr))
 
 	if err := r.provider.Wait(r.ctx, second); err != nil {
 		return err
@@ -132,7 +132,7 @@ func (r *run) checkDelete(route cloud.Route) error {
 	r.noteVisibility(op)
 	r.check(replayOfDelete, r.replays(write, op))
 	if _, err = r.send(newWrite(cloud.Delete, route)); err != nil {
-		err = failsAs(err, cloud.Conflict, cloud.NotFound)
+		err = raisesDoubt(err)
 	}
 	r.check(busyDeleteIsClear, err)
 
@@ -169,6 +169,14 @@ func failsAs(err error, kinds ...cloud.Kind) error {
 		return errors.New("it succeeded")
 	case !slices.Contains(kinds, cloud.KindOf(err)):
 		return fmt.Errorf("we take its error for %s: %w", cloud.KindOf(err), err)
+	}
+	return nil
+}
+
+// raisesDoubt expects an error after which the controller audits the route.
+func raisesDoubt(err error) error {
+	if err == nil || cloud.AsError(err).Effect != cloud.Unclear {
+		return failsAs(err)
 	}
 	return nil
 }

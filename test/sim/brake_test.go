@@ -57,6 +57,57 @@ func TestBrakeOnDeletes(t *testing.T) {
 	}
 }
 
+func TestBrakeIsNotOutvoted(t *testing.T) {
+	plant := func(w *world, from, to int) {
+		for i := from; i < to; i++ {
+			w.cloud.PutRoute(w.node(i).stockRoute())
+		}
+	}
+	for name, scene := range map[string]func(*world){
+		"by our own first creates": func(w *world) {
+			plant(w, 1000, 1020)
+			w.pass(time.Minute)
+			w.joinNodes(0, 100)
+			w.start()
+		},
+		"by routes that are too new to be trusted": func(w *world) {
+			plant(w, 1000, 1008)
+			w.pass(2 * time.Second)
+			plant(w, 1008, 1020)
+			w.start()
+		},
+		"by routes that are audited a batch at a time": func(w *world) {
+			w.start()
+			w.pass(time.Second)
+			plant(w, 1000, 1100)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				scene(w)
+				w.pass(5 * time.Minute)
+				equal(w, "deletes", w.calls(fakegce.RoutesDelete), 0)
+			})
+		})
+	}
+}
+
+func TestBrakeCountsOurOwnOlderRoutes(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.joinNodes(0, 100)
+		w.start()
+		w.allReadyWithin(30 * time.Second)
+		w.kube.FreezeWatches()
+		for i := range 15 {
+			w.leave(nodeName(i))
+		}
+		w.kube.ExpireWatches()
+		w.kube.ThawWatches()
+		w.pass(time.Minute)
+		equal(w, "routes", len(w.cloud.Routes()), 85)
+	})
+}
+
 func TestBrakeTellsSeenDeletionsFromAnEmptyList(t *testing.T) {
 	for _, seen := range []bool{true, false} {
 		simulate(t, func(w *world) {

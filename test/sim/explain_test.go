@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/routepace/routepace/test/fakegce"
 )
 
@@ -60,11 +62,13 @@ func TestStallBeforeTheFirstList(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.cloud.Update(func(c *fakegce.Config) { c.Denied = []fakegce.Method{fakegce.RoutesList} })
 		w.inherit(0, 2)
-		w.joinNodes(2, 4)
+		w.joinNodes(2, 3)
+		w.join(w.node(3).withCondition(v1.ConditionTrue, "NoRouteCreated"))
 		w.start()
 		w.pass(3 * time.Minute)
 		w.wantLogged("Routing nodes", "permissions", "compute.routes.list")
 		w.wantEvent("RoutesStalled", "compute.routes.list")
-		equal(w, "ready Nodes", w.readyNodes(), 2)
+		w.wantMarked("node-3", "compute.routes.list")
+		equal(w, "patches, none of them of a Node that may be working", w.patches(), 1)
 	})
 }

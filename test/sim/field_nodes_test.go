@@ -143,6 +143,12 @@ func TestNodesWithoutProviderIDsShareOneList(t *testing.T) {
 		w.start()
 		w.allReadyWithin(10 * time.Second)
 		equal(w, "lists of VMs", w.calls(fakegce.InstancesAggregatedList), 1)
+
+		w.cloud.Update(func(c *fakegce.Config) { c.UnreachableZones = []string{"asia-east1-a"} })
+		node := w.node(40)
+		node.Spec.ProviderID = ""
+		w.join(node)
+		w.readyWithin(10*time.Second, node.Name)
 	})
 }
 

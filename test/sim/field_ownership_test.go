@@ -210,7 +210,21 @@ func TestClusterWithTheSamePrefixKeepsItsRoutes(t *testing.T) {
 		theirs(1)
 		w.pass(5 * time.Minute)
 		equal(w, "writes", w.writes(), 0)
+		equal(w, "gets", w.calls(fakegce.RoutesGet), 0)
 		equal(w, "second controller warnings", w.metric("routepace_second_controller_routes_total"), 0)
+	})
+}
+
+func TestFarawayRouteIsCheckedOnceANodeComesNear(t *testing.T) {
+	simulate(t, func(w *world) {
+		far := netip.MustParsePrefix("192.168.7.0/24")
+		w.start()
+		w.pass(time.Second)
+		w.orphan(far, "gone")
+		w.pass(90 * time.Second)
+		w.join(w.newNode(fakegce.VM{Name: "far"}, far))
+		w.readyWithin(2*operationTime+time.Second, "far")
+		equal(w, "routes", len(w.cloud.Routes()), 1)
 	})
 }
 

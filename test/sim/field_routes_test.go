@@ -76,6 +76,20 @@ func TestDeletedRouteIsBackWithinOnePeriod(t *testing.T) {
 	})
 }
 
+func TestHungGetDelaysNoOtherRepair(t *testing.T) {
+	simulate(t, func(w *world) {
+		nodes := w.inherit(0, 30)
+		w.start()
+		w.pass(time.Second)
+		w.setFault(fakegce.Times(1, fakegce.Fault{Hang: true}, fakegce.RoutesGet))
+		for _, node := range nodes {
+			w.cloud.RemoveRoute(node.stockRoute().Name)
+		}
+		w.pass(70 * time.Second)
+		equal(w, "routes", len(w.cloud.Routes()), 29)
+	})
+}
+
 func TestStaleListsUndoNothing(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.inherit(0, 2)

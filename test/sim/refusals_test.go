@@ -174,13 +174,88 @@ func TestOutageOfTenMinutes(t *testing.T) {
 	})
 }
 
-func TestOutageThatSaysRetryAfter(t *testing.T) {
+func TestEveryKindOfTransientFaultMakesAnOutage(t *testing.T) {
+	for name, fault := range map[string]fakegce.Fault{
+		"503 with Retry-After": {Err: fakegce.BackendError().WithRetryAfter(2 * time.Second)},
+		"503 in the operation": {FailOperation: fakegce.BackendError()},
+		"not ready":            {Err: fakegce.NotReady("the network")},
+		"peering":              {Err: fakegce.PeeringInProgress()},
+		"reset":                {Drop: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.setFault(fakegce.Always(fault, fakegce.RoutesInsert))
+				w.joinNodes(0, 200)
+				w.start()
+				w.pass(time.Minute)
+				before := w.calls()
+				w.pass(2 * time.Minute)
+				between(w, "calls in two minutes", w.calls()-before, 12, 119)
+				w.setFault(nil)
+				w.allReadyWithin(45 * time.Second)
+			})
+		})
+	}
+}
+
+func TestFailingDeletesDoNotHoldUpCreates(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError().WithRetryAfter(2 * time.Second)}, fakegce.RoutesInsert))
-		w.joinNodes(0, 200)
+		for i := range 20 {
+			w.orphan(podRange(1000+i), "gone")
+		}
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesDelete))
 		w.start()
-		w.pass(2 * time.Minute)
-		between(w, "inserts", w.writes(), 1, 70)
+		w.pass(time.Minute)
+		w.joinNodes(0, 100)
+		w.allReadyWithin(25 * time.Second)
+	})
+}
+
+func TestRouteQuotaGateWastesNoTime(t *testing.T) {
+	full := func(w *world, inOperation bool) {
+		w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Routes, c.Behavior.RouteQuotaInOperation = 20, inOperation })
+		w.inherit(0, 20)
+		w.start()
+		w.pass(time.Second)
+	}
+	raise := func(w *world) { w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Routes = 100 }) }
+	t.Run("deletes that end before the refusal is known make room", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.cloud.Update(func(c *fakegce.Config) {
+				c.OperationTime = func(kind fakegce.OperationKind, _ fakegce.Route) time.Duration {
+					return map[fakegce.OperationKind]time.Duration{fakegce.Insert: 10 * time.Second, fakegce.Delete: time.Second}[kind]
+				}
+			})
+			full(w, true)
+			for i := range 10 {
+				w.leave(nodeName(i))
+			}
+			w.joinNodes(20, 30)
+			w.allReadyWithin(25 * time.Second)
+		})
+	})
+	t.Run("a probe that proves nothing is made again", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			full(w, false)
+			w.joinNodes(20, 80)
+			w.pass(time.Second)
+			w.setFault(fakegce.Times(1, fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesInsert))
+			raise(w)
+			w.allReadyWithin(70 * time.Second)
+		})
+	})
+	t.Run("an old refusal is forgotten", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			full(w, true)
+			w.joinNodes(20, 21)
+			w.pass(10 * time.Second)
+			w.leave("node-20")
+			raise(w)
+			w.pass(5 * time.Minute)
+			equal(w, "the gate", w.metric("routepace_gate_closed", "route_quota"), 0)
+			w.joinNodes(30, 40)
+			w.allReadyWithin(operationTime + 2*time.Second)
+		})
 	})
 }
 
