@@ -91,12 +91,24 @@ type Operation struct {
 	Err error
 }
 
+// LatestOperations takes the answer of [Provider.Operations], and returns by
+// route name the running operation, or else the newest.
+func LatestOperations(newestFirst []Operation) map[string]Operation {
+	latest := map[string]Operation{}
+	for _, op := range newestFirst {
+		if known, ok := latest[op.RouteName]; !ok || known.Done && !op.Done {
+			latest[op.RouteName] = op
+		}
+	}
+	return latest
+}
+
 // VMFinder is a [Provider] that can ask the cloud about machines.
 type VMFinder interface {
 	// FindVMs returns a result for each Node, in order.
 	FindVMs(ctx context.Context, nodes []Node) ([]Found, error)
-	// LiveHops reports which of the next hops lead to a VM that exists.
-	LiveHops(ctx context.Context, hops []NextHop) (map[NextHop]bool, error)
+	// LiveHops reports which of the routes' next hops lead to a VM that exists.
+	LiveHops(ctx context.Context, routes []Route) (map[NextHop]bool, error)
 }
 
 // Found is the target of a Node that was looked up, or why it has none.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"math"
-	"net/netip"
 	"slices"
 
 	"github.com/routepace/routepace/cloud"
@@ -66,11 +65,7 @@ func (c *Controller) withLiveVMs(ctx context.Context, routes []cloud.Route) []cl
 	if !ok || len(routes) == 0 {
 		return routes
 	}
-	hops := make([]cloud.NextHop, len(routes))
-	for i, route := range routes {
-		hops[i] = route.NextHop
-	}
-	live, err := finder.LiveHops(ctx, hops)
+	live, err := finder.LiveHops(ctx, routes)
 	if err != nil {
 		c.log.Error(err, "Cannot list VMs; taking them all to exist")
 		return routes
@@ -81,27 +76,27 @@ func (c *Controller) withLiveVMs(ctx context.Context, routes []cloud.Route) []cl
 // checkForWrongName spares the Nodes that were routed before we came, if most of
 // them have no route of ours. It runs before the first decision.
 func (c *Controller) checkForWrongName(ctx context.Context, routes []cloud.Route, ops operations) error {
-	byRange := map[netip.Prefix][]cloud.Route{}
-	for _, route := range routes {
-		byRange[route.Range] = append(byRange[route.Range], route)
-	}
-	hasRoute := func(claim plan.Claim) bool {
-		op, ok := ops.latest[c.firstName(claim)]
-		return ok && !op.Done || slices.ContainsFunc(byRange[claim.Range], claim.MayBeServedBy)
-	}
-	routed, spared := 0, map[*node]bool{}
+	spared := map[*node]bool{}
 	c.locked(func() {
+		routes = slices.Clone(routes)
+		var marked []*plan.Node
 		for _, n := range c.nodes.byName {
-			if len(n.spec.Ranges) == 0 || !n.condition.routeCreated() {
+			if !n.condition.routeCreated() {
 				continue
 			}
-			routed++
-			if !slices.ContainsFunc(n.spec.Claims(), hasRoute) {
-				spared[n] = true
+			marked = append(marked, n.spec)
+			for _, claim := range n.spec.Claims() {
+				// An unfinished route may be unlisted.
+				if op, ok := ops.latest[c.firstName(claim)]; ok && !op.Done {
+					routes = append(routes, expectedEntry(claim, op.RouteName).Route)
+				}
 			}
 		}
+		for _, spec := range c.options.Rules.Stranded(marked, routes) {
+			spared[c.nodes.byName[spec.Name]] = true
+		}
 	})
-	if !c.options.Rules.Most(len(spared), routed) {
+	if len(spared) == 0 {
 		return nil
 	}
 	otherCluster, err := c.readOtherClusters(ctx)

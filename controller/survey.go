@@ -244,11 +244,11 @@ type operations struct {
 }
 
 func (c *Controller) readOperations(ctx context.Context) (operations, error) {
-	ops := operations{latest: map[string]cloud.Operation{}, readAt: time.Now()}
+	readAt := time.Now()
 	all, err := c.options.Provider.Operations(ctx)
 	blind := cloud.KindOf(err) == cloud.Denied || cloud.KindOf(err) == cloud.Invalid
 	if err != nil && !blind {
-		return ops, err
+		return operations{}, err
 	}
 	c.locked(func() {
 		if blind && !c.blind {
@@ -259,12 +259,7 @@ func (c *Controller) readOperations(ctx context.Context) (operations, error) {
 	if blind {
 		return operations{}, nil
 	}
-	for _, op := range all {
-		if known, ok := ops.latest[op.RouteName]; !ok || known.Done && !op.Done {
-			ops.latest[op.RouteName] = op
-		}
-	}
-	return ops, nil
+	return operations{latest: cloud.LatestOperations(all), readAt: readAt}, nil
 }
 
 // tooNew returns how long to wait before believing that a route has no running

@@ -179,25 +179,11 @@ func probe[Reply any](ctx context.Context, p *Provider, m method, get func(conte
 func (p *Provider) readNetworkRoutes(ctx context.Context) (networkRoutes, error) {
 	var routes networkRoutes
 	seen := map[string]bool{} // shifting pages can show a route twice
-	err := eachPage(routesList, func(token string) (string, error) {
-		page, err := call(ctx, p, routesList, nil, func(ctx context.Context) (*compute.RouteList, error) {
-			list := p.service.Routes.List(p.site.Load().NetworkProject).MaxResults(pageSize)
-			list.Fields(listOf(routeFields + ",priority,tags,nextHopNetwork,nextHopPeering"))
-			if token != "" {
-				list.PageToken(token)
-			}
-			return list.Context(ctx).Do()
-		})
-		if err != nil {
-			return "", err
+	err := p.eachRoute(ctx, routeFields+",priority,tags,nextHopNetwork,nextHopPeering", "", func(wire *compute.Route) {
+		if !seen[wire.Name] {
+			seen[wire.Name] = true
+			p.fileRoute(wire, &routes)
 		}
-		for _, wire := range page.Items {
-			if wire != nil && !seen[wire.Name] {
-				seen[wire.Name] = true
-				p.fileRoute(wire, &routes)
-			}
-		}
-		return page.NextPageToken, nil
 	})
 	if err != nil {
 		return networkRoutes{}, err

@@ -180,7 +180,7 @@ func errPartialList() error {
 }
 
 // LiveHops implements [cloud.VMFinder].
-func (p *Provider) LiveHops(ctx context.Context, hops []cloud.NextHop) (map[cloud.NextHop]bool, error) {
+func (p *Provider) LiveHops(ctx context.Context, routes []cloud.Route) (map[cloud.NextHop]bool, error) {
 	var vms inventory
 	if err := p.listInstances(ctx, "", &vms); err != nil {
 		return nil, err
@@ -201,8 +201,9 @@ func (p *Provider) LiveHops(ctx context.Context, hops []cloud.NextHop) (map[clou
 	// which we have not listed.
 	s := p.site.Load()
 	shared := !s.isNetworkProject(s.Project)
-	live := make(map[cloud.NextHop]bool, len(hops))
-	for _, hop := range hops {
+	live := make(map[cloud.NextHop]bool, len(routes))
+	for _, route := range routes {
+		hop := route.NextHop
 		live[hop] = existing[hop] || shared && hop.VM != ""
 	}
 	return live, nil

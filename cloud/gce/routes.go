@@ -26,13 +26,13 @@ func (p *Provider) List(ctx context.Context) (cloud.Listing, error) {
 	// The filter spares a small cluster the pages of its large neighbours. It has
 	// a small quota of its own in very large projects, so we can do without.
 	if !p.unfiltered.Load() {
-		err := p.eachRoute(ctx, "name eq "+regexp.QuoteMeta(p.prefix)+"-.*", collect)
+		err := p.eachRoute(ctx, routeFields, "name eq "+regexp.QuoteMeta(p.prefix)+"-.*", collect)
 		if !filterRefused(err) {
 			return listing, err
 		}
 		listing = cloud.Listing{}
 	}
-	err := p.eachRoute(ctx, "", collect)
+	err := p.eachRoute(ctx, routeFields, "", collect)
 	if err == nil {
 		p.unfiltered.Store(true)
 	}
@@ -42,7 +42,7 @@ func (p *Provider) List(ctx context.Context) (cloud.Listing, error) {
 // ForeignRoutes implements [cloud.Surveyor].
 func (p *Provider) ForeignRoutes(ctx context.Context) ([]cloud.ForeignRoute, error) {
 	var routes []cloud.ForeignRoute
-	err := p.eachRoute(ctx, "", func(wire *compute.Route) {
+	err := p.eachRoute(ctx, routeFields, "", func(wire *compute.Route) {
 		route, ok := p.routeOnNetwork(wire)
 		if cluster := nodeRouteCluster(wire); ok && cluster != p.prefix {
 			routes = append(routes, cloud.ForeignRoute{Route: route, Cluster: cluster})
@@ -51,10 +51,10 @@ func (p *Provider) ForeignRoutes(ctx context.Context) ([]cloud.ForeignRoute, err
 	return routes, err
 }
 
-func (p *Provider) eachRoute(ctx context.Context, filter string, visit func(*compute.Route)) error {
+func (p *Provider) eachRoute(ctx context.Context, fields, filter string, visit func(*compute.Route)) error {
 	return eachPage(routesList, func(token string) (string, error) {
 		page, err := call(ctx, p, routesList, nil, func(ctx context.Context) (*compute.RouteList, error) {
-			list := p.service.Routes.List(p.site.Load().NetworkProject).MaxResults(pageSize).Fields(listOf(routeFields))
+			list := p.service.Routes.List(p.site.Load().NetworkProject).MaxResults(pageSize).Fields(listOf(fields))
 			if filter != "" {
 				list.Filter(filter)
 			}

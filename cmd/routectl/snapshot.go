@@ -26,7 +26,7 @@ type snapshot struct {
 	held map[string]bool
 	// spared holds the Nodes whose conditions the brake leaves alone.
 	// otherCluster is nil unless there are some.
-	spared       []*node
+	spared       []*plan.Node
 	otherCluster func(plan.Claim) string
 }
 
@@ -129,28 +129,19 @@ func (s *snapshot) inputWith(routes []plan.Route) plan.Input {
 	return plan.Input{Claims: s.claims(), Routes: routes, Name: freeName, OtherCluster: s.otherCluster}
 }
 
-// nodesToSpare is the second half of the brake. It returns the Nodes that are
-// marked as routed and have no route of ours, if that is most of those so marked.
-func (s *snapshot) nodesToSpare() []*node {
-	byRange := map[netip.Prefix][]cloud.Route{}
+// nodesToSpare is the second half of the brake.
+func (s *snapshot) nodesToSpare() []*plan.Node {
+	var routes []cloud.Route
 	for _, route := range s.input().Routes {
-		byRange[route.Range] = append(byRange[route.Range], route.Route)
+		routes = append(routes, route.Route)
 	}
-	hasRoute := func(claim plan.Claim) bool { return slices.ContainsFunc(byRange[claim.Range], claim.MayBeServedBy) }
-	marked := 0
-	var spared []*node
+	var marked []*plan.Node
 	for _, n := range s.nodes {
-		if len(n.Ranges) == 0 || n.condition.Status != v1.ConditionFalse || n.condition.Reason != reasonRouteCreated {
-			continue
-		}
-		if marked++; !slices.ContainsFunc(n.Claims(), hasRoute) {
-			spared = append(spared, n)
+		if n.condition.Status == v1.ConditionFalse && n.condition.Reason == reasonRouteCreated {
+			marked = append(marked, &n.Node)
 		}
 	}
-	if !s.rules.Most(len(spared), marked) {
-		return nil
-	}
-	return spared
+	return s.rules.Stranded(marked, routes)
 }
 
 // forecast is what a controller would do until nothing is left to do.

@@ -64,18 +64,14 @@ type cloudState struct {
 // readCloud reads the operations first: a route that is listed afterwards, and
 // had none running, is finished.
 func (a *app) readCloud(ctx context.Context, provider cloud.Provider) (cloudState, error) {
-	state := cloudState{operations: map[string]cloud.Operation{}}
+	var state cloudState
 	operations, err := fetch(ctx, a, "listing operations", provider.Operations)
 	if kind := cloud.KindOf(err); kind == cloud.Denied || kind == cloud.Invalid {
 		state.warnings = append(state.warnings, fmt.Sprintf("Every listed route is taken to be finished: %v", err))
 	} else if err != nil {
 		return state, err
 	}
-	for _, op := range operations {
-		if known, ok := state.operations[op.RouteName]; !ok || known.Done && !op.Done {
-			state.operations[op.RouteName] = op
-		}
-	}
+	state.operations = cloud.LatestOperations(operations)
 	if state.Listing, err = fetch(ctx, a, "listing routes", provider.List); err != nil {
 		return state, err
 	}
@@ -173,9 +169,5 @@ func (s *surveyor) brakeDeletes(ctx context.Context, snap *snapshot) error {
 }
 
 func (a *app) liveHops(ctx context.Context, finder cloud.VMFinder, routes []cloud.Route) (map[cloud.NextHop]bool, error) {
-	hops := make([]cloud.NextHop, len(routes))
-	for i, route := range routes {
-		hops[i] = route.NextHop
-	}
-	return fetch(ctx, a, "listing VMs", func(ctx context.Context) (map[cloud.NextHop]bool, error) { return finder.LiveHops(ctx, hops) })
+	return fetch(ctx, a, "listing VMs", func(ctx context.Context) (map[cloud.NextHop]bool, error) { return finder.LiveHops(ctx, routes) })
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/routepace/routepace/cloud"
 )
@@ -11,7 +12,7 @@ import (
 // cluster's routes. If that is most of them, Suspects returns those whose VMs
 // may exist, and each whose VM does is to be held.
 func (r Rules) Suspects(unwanted []cloud.Route, ours int) []cloud.Route {
-	if !r.Most(len(unwanted), ours) {
+	if !r.most(len(unwanted), ours) {
 		return nil
 	}
 	var suspects []cloud.Route
@@ -21,6 +22,30 @@ func (r Rules) Suspects(unwanted []cloud.Route, ours int) []cloud.Route {
 		}
 	}
 	return suspects
+}
+
+// Stranded is the second half of the brake. Of the Nodes that are said to be
+// routed it returns those that none of our routes may serve, if that is most of them.
+func (r Rules) Stranded(saidRouted []*Node, routes []cloud.Route) []*Node {
+	byRange := map[netip.Prefix][]cloud.Route{}
+	for _, route := range routes {
+		byRange[route.Range] = append(byRange[route.Range], route)
+	}
+	hasRoute := func(claim Claim) bool { return slices.ContainsFunc(byRange[claim.Range], claim.mayBeServedBy) }
+	var stranded []*Node
+	managed := 0
+	for _, n := range saidRouted {
+		if len(n.Ranges) == 0 {
+			continue
+		}
+		if managed++; !slices.ContainsFunc(n.Claims(), hasRoute) {
+			stranded = append(stranded, n)
+		}
+	}
+	if !r.most(len(stranded), managed) {
+		return nil
+	}
+	return stranded
 }
 
 // OtherClusters indexes the node routes of other clusters, for the second half
@@ -34,7 +59,7 @@ func OtherClusters(routes []cloud.ForeignRoute) func(Claim) string {
 	}
 	return func(claim Claim) string {
 		for _, route := range byRange[claim.Range] {
-			if claim.MayBeServedBy(route.Route) {
+			if claim.mayBeServedBy(route.Route) {
 				return route.Cluster
 			}
 		}

@@ -96,9 +96,9 @@ func (c Claim) ServedBy(route cloud.Route) bool {
 	return route.Range == c.Range && c.Node.Target.ReachedBy(route.NextHop)
 }
 
-// MayBeServedBy is ServedBy, with the benefit of the doubt for a Node whose VM
+// mayBeServedBy is ServedBy, with the benefit of the doubt for a Node whose VM
 // is not known.
-func (c Claim) MayBeServedBy(route cloud.Route) bool {
+func (c Claim) mayBeServedBy(route cloud.Route) bool {
 	return c.ServedBy(route) || route.Range == c.Range && !c.resolved()
 }
 

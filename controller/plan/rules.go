@@ -40,7 +40,7 @@ func (r Rules) routesFamily(podRange netip.Prefix) bool {
 // brakeFloor keeps the brake out of small clusters, where half is a few Nodes.
 const brakeFloor = 10
 
-// Most reports whether part of a whole is enough to put the brake on.
-func (r Rules) Most(part, whole int) bool {
+// most reports whether part of a whole is enough to put the brake on.
+func (r Rules) most(part, whole int) bool {
 	return r.BrakeFraction < 1 && part > brakeFloor && float64(part) > r.BrakeFraction*float64(whole)
 }

@@ -204,7 +204,7 @@ func (r *run) findsVM(vm cloud.VM) error {
 		return errors.Join(fmt.Errorf("the look-up gives %+v", target), found[0].Err)
 	}
 	hops := []cloud.NextHop{{VM: vm}, {Address: r.address}}
-	live, err := r.provider.LiveHops(r.ctx, hops)
+	live, err := r.provider.LiveHops(r.ctx, []cloud.Route{{NextHop: hops[0]}, {NextHop: hops[1]}})
 	if err == nil && (!live[hops[0]] || !live[hops[1]]) {
 		return fmt.Errorf("the whole list gives %v", live)
 	}
