@@ -105,14 +105,28 @@ func (c *Controller) schedule(step plan.Step, now time.Time) {
 		c.ranges.AddAfter(step.Route.Range, wait)
 		return
 	}
-	// A Node whose way has just been cleared has had its wait in line.
-	first := false
-	if step.Verb == plan.Create {
-		_, status := c.statusOf(plan.Claim{Node: step.Node, Range: step.Route.Range})
-		first = status.Standing == plan.Blocked
-	}
-	c.backlog.push(job{name: step.Route.Name, podRange: step.Route.Range, lane: laneOf(step)}, first)
+	c.backlog.push(job{name: step.Route.Name, podRange: step.Route.Range, lane: laneOf(step)}, c.skipsLine(step))
 	c.dispatchDue.ring()
+}
+
+// urgentAttempts is how often a repair may skip the line. No more, or many that
+// always fail could take every token.
+const urgentAttempts = 3
+
+// skipsLine picks out the Nodes that have had their wait in line: one that has
+// lost its route, and whose pods are cut off, and one whose way has just been cleared.
+func (c *Controller) skipsLine(step plan.Step) bool {
+	failed := c.pushback.setbackOf(actionOf(step), step.Route)
+	switch {
+	case step.Node == nil:
+		return false
+	case c.nodes.byName[step.Node.Name].wasReady && (failed == nil || failed.failures < urgentAttempts):
+		return true
+	case step.Verb == plan.Create:
+		_, status := c.statusOf(plan.Claim{Node: step.Node, Range: step.Route.Range})
+		return status.Standing == plan.Blocked
+	}
+	return false
 }
 
 func (c *Controller) scheduleReplay(e *entry, now time.Time) {

@@ -32,6 +32,8 @@ type node struct {
 	waitingSince time.Time // zero unless the state is an unready one
 	// lackedRoute tells a wait for a route from the adoption of one.
 	lackedRoute bool
+	// wasReady is set once the Node has been seen RouteCreated, and so may have pods.
+	wasReady bool
 	// warned holds the message of the last event of each reason.
 	warned map[eventReason]string
 }

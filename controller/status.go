@@ -42,6 +42,7 @@ type status struct {
 
 // refresh brings a Node's state, events and queued patch up to date.
 func (c *Controller) refresh(n *node) {
+	n.wasReady = n.wasReady || n.condition.routeCreated()
 	s := c.assess(n)
 	if s.wanted == routeCreated {
 		c.unspare(n)

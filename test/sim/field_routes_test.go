@@ -76,6 +76,53 @@ func TestDeletedRouteIsBackWithinOnePeriod(t *testing.T) {
 	})
 }
 
+func TestRepairGoesAheadOfNewNodes(t *testing.T) {
+	for name, test := range map[string]struct {
+		drift      func(*world, fakegce.Route)
+		operations time.Duration
+	}{
+		"deleted": {func(*world, fakegce.Route) {}, operationTime},
+		"sent elsewhere": {func(w *world, route fakegce.Route) {
+			route.NextHopVM = w.cloud.AddVM(fakegce.VM{Name: "elsewhere"}).Ref()
+			w.cloud.PutRoute(route)
+		}, 2 * operationTime},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.settings.Limits.Write.QPS = 2
+				working := w.inherit(0, 1)[0]
+				w.start()
+				w.joinNodes(1, 400) // over three minutes of writes
+				w.pass(time.Second)
+				w.cloud.RemoveRoute(working.stockRoute().Name)
+				test.drift(w, working.stockRoute())
+				w.pass(time.Minute + test.operations + 2*operationTime)
+				equal(w, "drift repairs", w.metric("routepace_drift_repairs_total"), 1)
+				equal(w, "routes to the working Node", count(w.cloud.Routes(), func(route fakegce.Route) bool {
+					return route.NextHopVM == working.truth.vm.Ref()
+				}), 1)
+				equal(w, "the working Node is ready", w.ready(working.Name), true)
+			})
+		})
+	}
+}
+
+func TestRepairsThatAlwaysFailStarveNoNewNode(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.settings.Limits.Write.QPS = 1
+		broken := w.inherit(0, 100)
+		w.start()
+		w.pass(time.Second)
+		for _, node := range broken {
+			w.cloud.RemoveRoute(node.stockRoute().Name)
+			w.cloud.RemoveVM(node.truth.vm.Ref())
+		}
+		w.pass(10 * time.Minute)
+		w.joinNodes(100, 101)
+		w.readyWithin(100*time.Second+operationTime, "node-100") // one turn for each of the others
+	})
+}
+
 func TestHungGetDelaysNoOtherRepair(t *testing.T) {
 	simulate(t, func(w *world) {
 		nodes := w.inherit(0, 30)
