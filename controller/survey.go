@@ -188,13 +188,16 @@ func (c *Controller) reconcile(ctx context.Context) error {
 func (c *Controller) compare(listing cloud.Listing, changed map[string]bool) (differs bool) {
 	c.reserve(listing.Reserved)
 	settled := func(e *entry) bool { return !e.busy && e.state != plan.Unsure && !changed[e.Name] }
-	listed := make(map[string]bool, len(listing.Routes))
+	c.table.lists++
 	for _, route := range listing.Routes {
-		listed[route.Name] = true
-		switch e := c.table.entries[route.Name]; {
-		case changed[route.Name], e != nil && !settled(e):
+		e := c.table.entries[route.Name]
+		if e != nil {
+			e.listedIn = c.table.lists
+		}
+		switch {
+		case e == nil && changed[route.Name], e != nil && !settled(e):
 		case e == nil:
-			c.doubt(&entry{Route: route}, doubt{stranger: true}, 0)
+			c.doubt(&entry{Route: route, listedIn: c.table.lists}, doubt{stranger: true}, 0)
 			differs = true
 		case e.refused == cloud.Create || !e.Same(route):
 			c.doubt(e, doubt{}, 0)
@@ -206,12 +209,12 @@ func (c *Controller) compare(listing cloud.Listing, changed map[string]bool) (di
 			e.Warning, e.NextHop = route.Warning, route.NextHop
 		}
 	}
-	for name, e := range c.table.entries {
+	for _, e := range c.table.entries {
 		if e.swept {
 			c.sweepDue.ring()
 		}
 		switch {
-		case listed[name]:
+		case e.listedIn == c.table.lists:
 		case e.doubt.dormant, settled(e) && c.faraway(e):
 			c.table.remove(e)
 		case settled(e) && e.refused != cloud.Create:

@@ -24,6 +24,8 @@ type entry struct {
 	// create numbers the routes that this process has created, from one.
 	// wantedUntil is how many there were when the route was last known to be wanted.
 	create, wantedUntil int
+	// listedIn is the number of the last periodic list that showed the route.
+	listedIn int
 
 	// refused is the last write, if the cloud turned it down. We presume that it
 	// had no effect only for as long as we mean to repeat it.
@@ -69,6 +71,8 @@ type table struct {
 	rangeless map[*entry]struct{}
 	// creates counts the routes that this process has set out to create.
 	creates int
+	// lists counts the periodic lists that have been held against the table.
+	lists int
 	// reserved holds the names of other people's routes that we might have chosen.
 	reserved map[string]bool
 	// changed holds the names whose entries have changed since the running list
