@@ -63,7 +63,7 @@ func scaleSection(small, large resources) string {
 		}
 		return fmt.Sprintf("| %s | "+format+" | "+format+" | %.1f | %s |\n", label, small, large, large/small, target)
 	}
-	return "### CPU time and memory of a cold start\n\n| | 2000 nodes | 20,000 nodes | ratio | target |\n|---|--:|--:|--:|---|\n" +
+	return "### CPU time and memory of a cold start, under the virtual clock\n\n| | 2000 nodes | 20,000 nodes | ratio | target |\n|---|--:|--:|--:|---|\n" +
 		row("Controller's CPU time", "%.2f s", small.ControllerCPUSeconds, large.ControllerCPUSeconds, maxCPUGrowth) +
 		row("Controller's memory", "%.1f MiB", small.ControllerMiB, large.ControllerMiB, maxMemoryGrowth) +
 		row("CPU time with the fakes", "%.2f s", small.ProcessCPUSeconds, large.ProcessCPUSeconds, 0) +
