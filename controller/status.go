@@ -154,10 +154,17 @@ func (c *Controller) mayMark(n *node, worst rangeStatus) bool {
 		return true
 	case worst.Standing == plan.Unknown, worst.Standing == plan.Elsewhere, c.unplaced(plan.Unsure):
 		return false
+	case worst.Standing == plan.Shared && c.mayBeGone(worst.Other):
+		return false
 	case n.condition.status != v1.ConditionFalse:
 		return true
 	}
 	return !worst.MayWork() && !c.brake.spared[n] && (worst.checked || !n.condition.routeCreated())
+}
+
+func (c *Controller) mayBeGone(routeName string) bool {
+	e := c.table.entries[routeName]
+	return e == nil || e.state == plan.Deleting || e.state == plan.Unsure
 }
 
 // explain says why a range is not routed: a fault of its own, else what holds

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -120,6 +121,23 @@ func TestRepairsThatAlwaysFailStarveNoNewNode(t *testing.T) {
 		w.pass(10 * time.Minute)
 		w.joinNodes(100, 101)
 		w.readyWithin(100*time.Second+operationTime, "node-100") // one turn for each of the others
+	})
+}
+
+func TestNodeIsNotMarkedForARouteThatMayBeGone(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.orphan(netip.PrefixFrom(podRange(0).Addr(), 23), "stray")
+		w.inherit(0, 1)
+		w.setFault(fakegce.Times(5, fakegce.Fault{Drop: true, AfterEffect: true}, fakegce.RoutesDelete))
+		w.start()
+		w.pass(operationTime + time.Second)
+		equal(w, "routes", len(w.cloud.Routes()), 1) // but no reply has said so
+		vm := w.referee.members["node-0"].vm
+		w.leave("node-0")
+		w.join(w.newNode(vm, podRange(0)))
+		w.pass(100 * time.Millisecond)
+		equal(w, "the condition", w.condition("node-0").Reason, "")
+		w.readyWithin(time.Minute, "node-0")
 	})
 }
 

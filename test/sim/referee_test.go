@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -35,6 +36,9 @@ type member struct {
 	seenBy time.Time
 	// lacked is set if the Node has been without its routes since it was last called ready.
 	lacked bool
+	// wronged is the foul of its last mark, made at wrongedAt.
+	wronged   string
+	wrongedAt time.Time
 }
 
 func (m *member) reachedBy(route fakegce.Route) bool {
@@ -57,6 +61,8 @@ type knownRoute struct {
 	idleSince time.Time
 	// noticed is when the controller showed that it knew of a planted route.
 	noticed time.Time
+	// placeless is when a controller started that could not learn the route's range.
+	placeless time.Time
 	// deleteSent is when the latest delete, whose request ID is deleteID, was first sent.
 	deleteID   string
 	deleteSent time.Time
@@ -66,10 +72,14 @@ type knownRoute struct {
 type referee struct {
 	mu      sync.Mutex
 	members map[string]*member
+	gone    []*member
 	routes  map[string]*knownRoute
 	// vanished holds the routes that were taken away behind the controller's back,
 	// until it writes on their range again.
 	vanished []fakegce.Route
+	// misreported holds the ranges of the routes whose deletes were said to fail
+	// but did not, until the controller shows that it knows better.
+	misreported []netip.Prefix
 	// insertSent holds when each route's last insert was sent.
 	insertSent map[string]time.Time
 	// controller is the latest one's name in the ledger, once there has been one.
@@ -92,19 +102,32 @@ func (r *referee) foul(format string, args ...any) {
 }
 
 // started notes a new controller, which can learn of every operation that has ended.
-func (r *referee) started(caller string) {
+func (r *referee) started(caller string, behavior fakegce.Behavior) {
 	r.locked(func() {
-		r.controller = caller
+		r.controller, r.misreported = caller, nil
 		for _, route := range r.routes {
 			route.vouched = route.State == fakegce.Finished && !route.planted
+			route.placeless = time.Time{}
+			if behavior.UnlistCreating && route.State == fakegce.Creating && !r.namedAfterMember(route.Route) {
+				route.placeless = time.Now()
+			}
 		}
 	})
+}
+
+func (r *referee) namedAfterMember(route fakegce.Route) bool {
+	for _, m := range r.members {
+		if strings.HasSuffix(route.Name, string(m.uid)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *referee) joined(m *member) {
 	r.locked(func() {
 		r.members[m.name] = m
-		m.lacked = r.whyNotRouted(m, false) != "" || r.anyInDoubt(m)
+		m.lacked = r.whyNotRouted(m, false) != "" || r.anyInDoubt(m) || overlap(m.ranges, r.misreported)
 	})
 }
 
@@ -112,6 +135,7 @@ func (r *referee) left(name string) {
 	r.locked(func() {
 		m := r.members[name]
 		delete(r.members, name)
+		r.gone = append(r.gone, m)
 		for _, route := range r.routes {
 			if m.servedBy(route.Route) {
 				route.idleSince = time.Now()
@@ -172,11 +196,13 @@ func (r *referee) patched(old, updated *v1.Node) {
 			r.foul("promise 2: Node %s was called ready, but %s", m.name, why)
 		}
 		m.lacked = r.whyNotRouted(m, false) != ""
+		r.misreported = slices.DeleteFunc(r.misreported, func(p netip.Prefix) bool { return slices.ContainsFunc(m.ranges, p.Overlaps) })
 		for _, route := range r.routes {
 			route.vouched = route.vouched || m.servedBy(route.Route)
 		}
 	case rig.Condition(old).Status != v1.ConditionTrue && !m.lacked && !r.contested(m):
 		r.foul("promise 4: Node %s works, but was called unavailable: %s", m.name, rig.Condition(updated).Message)
+		m.wronged, m.wrongedAt = r.broken[len(r.broken)-1], time.Now()
 	}
 }
 
@@ -193,19 +219,29 @@ func overlap(a, b []netip.Prefix) bool {
 	return slices.ContainsFunc(a, func(p netip.Prefix) bool { return slices.ContainsFunc(b, p.Overlaps) })
 }
 
-// requested notes the arrival of a call, before any fault can delay it.
-func (r *referee) requested(request fakegce.Request) {
+// requested notes the arrival of a call, before its fault, if any, can delay it.
+func (r *referee) requested(request fakegce.Request, fault *fakegce.Fault) {
 	r.locked(func() {
 		if request.Method == fakegce.RoutesInsert {
 			r.insertSent[request.Route] = time.Now()
 		}
 		route := r.routes[request.Route]
-		if request.Method != fakegce.RoutesDelete || route == nil || route.deleteID == request.RequestID {
+		if request.Method != fakegce.RoutesDelete || route == nil {
+			return
+		}
+		if fault != nil && fault.AfterEffect && (fault.Err != nil || fault.FailOperation != nil) {
+			r.misreported = append(r.misreported, route.Dest)
+		}
+		if route.deleteID == request.RequestID {
 			return
 		}
 		route.deleteID, route.deleteSent = request.RequestID, time.Now()
 		if m := r.userOf(route.Route); m != nil {
 			m.lacked = true // as far as the controller can know
+			// A patch that left after this delete can arrive before it.
+			if time.Since(m.wrongedAt) <= roundTrip/2 {
+				r.broken = slices.DeleteFunc(r.broken, func(foul string) bool { return foul == m.wronged })
+			}
 		}
 	})
 }
@@ -272,11 +308,14 @@ func (r *referee) userOf(route fakegce.Route) *member {
 	return nil
 }
 
+// idleSince takes a new route for idle if it was made for a Node that has left,
+// even if one that the controller has yet to hear of has taken that Node's place.
 func (r *referee) idleSince(route fakegce.Route) time.Time {
-	if r.userOf(route) != nil {
-		return time.Time{}
+	now, user := time.Now(), r.userOf(route)
+	if user == nil || user.seenBy.After(now) && slices.ContainsFunc(r.gone, func(m *member) bool { return m.servedBy(route) }) {
+		return now
 	}
-	return time.Now()
+	return time.Time{}
 }
 
 func (r *referee) judgeInsert(route fakegce.Route) {
@@ -286,6 +325,8 @@ func (r *referee) judgeInsert(route fakegce.Route) {
 	for _, other := range r.routes {
 		sameHop := other.Dest == route.Dest && other.NextHopVM == route.NextHopVM && other.NextHopIP == route.NextHopIP
 		unknown := other.planted || other.noticed.After(r.insertSent[route.Name])
+		// Creates wait a minute at most for a route that could be anywhere.
+		unknown = unknown || !other.placeless.IsZero() && time.Since(other.placeless) >= time.Minute && other.deleteID == ""
 		if ours(other.Route) && other.Dest.Overlaps(route.Dest) && !unknown && !sameHop {
 			r.foul("promise 2: route %s for %s was created while route %s for %s is %s", route.Name, route.Dest, other.Name, other.Dest, other.State)
 		}

@@ -119,12 +119,12 @@ func (w *world) tail(lines int) string {
 
 // setFault is the cloud's SetFault, with the referee listening in.
 func (w *world) setFault(hook func(fakegce.Request) *fakegce.Fault) {
-	w.cloud.SetFault(func(request fakegce.Request) *fakegce.Fault {
-		w.referee.requested(request)
-		if hook == nil {
-			return nil
+	w.cloud.SetFault(func(request fakegce.Request) (fault *fakegce.Fault) {
+		if hook != nil {
+			fault = hook(request)
 		}
-		return hook(request)
+		w.referee.requested(request, fault)
+		return fault
 	})
 }
 
@@ -138,7 +138,7 @@ func (w *world) tryStart() (err error) {
 	w.starts++
 	w.registry = metrics.NewKubeRegistry()
 	caller := fmt.Sprint("controller-", w.starts)
-	w.referee.started(caller)
+	w.cloud.Update(func(c *fakegce.Config) { w.referee.started(caller, c.Behavior) })
 	w.process, err = rig.Start(klog.NewContext(context.Background(), logger), rig.Config{
 		Settings: w.settings,
 		Cloud:    w.cloud,
