@@ -48,6 +48,7 @@ func (c *Cluster) ExpireWatches() {
 
 func (c *Cluster) stopWatchers() {
 	for w := range c.watchers {
+		w.queue = nil // or it could deliver one more before it notices
 		w.Stop()
 	}
 	clear(c.watchers)
