@@ -31,7 +31,7 @@ func (w *world) failDeletes(times int, fault fakegce.Fault) {
 func TestDeletesKeepToTheBudgetAndTheSlots(t *testing.T) {
 	inBubble(t, 1000, func(t *testing.T, w *world) {
 		w.operationsTake(10 * time.Second)
-		w.run(removeAll+" --route-write-qps 5 --route-write-burst 60 --route-max-in-flight 55").want(exitOK, "1000 deleted", "55 of 1000 done")
+		w.run(removeAll+" --route-write-qps 5 --route-write-burst 60 --route-max-in-flight 55").want(exitOK, "1000 deleted", "of 1000 done, 0 failed, 55 under way")
 		wantEqual(t, "most in flight", w.cloud.PeakInFlight(), 55)
 		calls := w.callsOf(fakegce.RoutesDelete)
 		wantEqual(t, "deletes", len(calls), 1000)
