@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/routepace/routepace/internal/setup"
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/ratelimit"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 const required = "image=routepace,clusterName=prod,clusterCIDR=10.0.0.0/8"

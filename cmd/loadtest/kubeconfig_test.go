@@ -10,7 +10,7 @@ import (
 
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
 	"github.com/routepace/routepace/cmd/loadtest/internal/trial"
-	"github.com/routepace/routepace/internal/testenv"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 func TestRealAPIServer(t *testing.T) {

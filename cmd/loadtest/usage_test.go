@@ -210,7 +210,7 @@ func inController(stack []string) bool {
 	clientGo := false
 	for _, function := range stack {
 		if path, ours := strings.CutPrefix(function, "github.com/routepace/routepace/"); ours {
-			return !strings.HasPrefix(path, "test/") && !strings.HasPrefix(path, "internal/fakekube") && !strings.HasPrefix(path, "cmd/loadtest")
+			return !strings.HasPrefix(path, "test/") && !strings.HasPrefix(path, "cmd/loadtest")
 		}
 		clientGo = clientGo || strings.HasPrefix(function, "k8s.io/client-go/")
 	}
@@ -225,7 +225,7 @@ func TestCPUIsChargedToTheInnermostOwner(t *testing.T) {
 	}{
 		"decoding a reply":           {[]string{"encoding/json.Unmarshal", module + "cloud/gce.call"}, true},
 		"the fake, called by us":     {[]string{"encoding/json.Marshal", module + "test/fakegce.serve", module + "cloud/gce.call"}, false},
-		"a patch in the fake server": {[]string{module + "internal/fakekube.patch", module + "controller.patch"}, false},
+		"a patch in the fake server": {[]string{module + "test/fakekube.patch", module + "controller.patch"}, false},
 		"the informer":               {[]string{"k8s.io/client-go/tools/cache.processDeltas"}, true},
 		"the collector":              {[]string{"runtime.gcBgMarkWorker"}, false},
 	} {

@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 // The binary is built and the API server started before the world replaces $HOME.

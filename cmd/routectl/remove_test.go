@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/routepace/routepace/internal/fakekube"
 	"github.com/routepace/routepace/ratelimit"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 const removeAll = "cleanup --all --yes"

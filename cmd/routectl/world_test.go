@@ -24,9 +24,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/routepace/routepace/internal/fakekube"
 	"github.com/routepace/routepace/internal/setup"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 // world is a laptop with a key file, a cloud, and the cluster "prod".

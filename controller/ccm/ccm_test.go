@@ -26,8 +26,8 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 const cidrFlag = "--cluster-cidr=10.8.0.0/16"

@@ -11,7 +11,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/klog/v2"
 
-	"github.com/routepace/routepace/internal/testenv"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 // The framework keeps global state and exits when it likes, so each host is this

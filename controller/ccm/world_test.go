@@ -22,9 +22,9 @@ import (
 	netutils "k8s.io/utils/net"
 
 	"github.com/routepace/routepace/controller"
-	"github.com/routepace/routepace/internal/fakekube"
 	"github.com/routepace/routepace/internal/launch"
 	"github.com/routepace/routepace/internal/setup"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 var coldStartNodes = flag.Int("cold-start-nodes", 2000, "how many Nodes BenchmarkColdStart routes")

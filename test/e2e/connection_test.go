@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 const logLeaseWarning = "a dead connection to the API server will cost the lease"

@@ -12,8 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 // labelMatcher is one part of a PromQL selector, as hack/promcheck prints it.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/routepace/routepace/internal/testenv"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 func TestABadValueStopsItBeforeAnyRequest(t *testing.T) {
@@ -93,7 +93,7 @@ func TestTheBinaryHoldsNoFakeAndNoTerminalLibrary(t *testing.T) {
 	must(t, err)
 	wantContains(t, string(output), "routepace/controller\n")
 	for name := range strings.Lines(string(output)) {
-		for _, banned := range []string{"routepace/test/", "routepace/internal/fakekube", "routepace/internal/testenv", "progressbar", "tablewriter", "go-pretty", "chart", "gonum", "pgregory.net"} {
+		for _, banned := range []string{"routepace/test/", "routepace/test/fakekube", "routepace/internal/testenv", "progressbar", "tablewriter", "go-pretty", "chart", "gonum", "pgregory.net"} {
 			if strings.Contains(name, banned) {
 				t.Errorf("the binary imports %s", strings.TrimSpace(name))
 			}

@@ -8,7 +8,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/routepace/routepace/internal/testenv"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

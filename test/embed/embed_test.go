@@ -13,7 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/routepace/routepace/internal/testenv"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 const noMetadata = "GCE_METADATA_HOST=127.0.0.1:1"

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/routepace/routepace/internal/testenv"
+	"github.com/routepace/routepace/test/testenv"
 )
 
 const modulePath = "github.com/routepace/routepace"

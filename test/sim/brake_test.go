@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/routepace/routepace/internal/fakekube"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 func TestBrakeOnDeletes(t *testing.T) {

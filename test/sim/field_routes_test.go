@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/routepace/routepace/internal/fakekube"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 func TestRestartWithSlowAndFailingListsWritesNothing(t *testing.T) {

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/routepace/routepace/cloud/gce"
-	"github.com/routepace/routepace/internal/fakekube"
-	"github.com/routepace/routepace/internal/rig"
 	"github.com/routepace/routepace/ratelimit"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
+	"github.com/routepace/routepace/test/rig"
 )
 
 var (

@@ -12,8 +12,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/routepace/routepace/internal/rig"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/rig"
 )
 
 var ourName = regexp.MustCompile(`^prod-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)

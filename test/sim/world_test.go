@@ -21,10 +21,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/cloud/gce"
-	"github.com/routepace/routepace/internal/fakekube"
-	"github.com/routepace/routepace/internal/rig"
 	"github.com/routepace/routepace/internal/setup"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
+	"github.com/routepace/routepace/test/rig"
 )
 
 var verbose = flag.Bool("story", false, "print the log and every change, also of tests that pass")

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/routepace/routepace/internal/rig"
+	"github.com/routepace/routepace/test/rig"
 )
 
 // Never is the time of what does not happen.

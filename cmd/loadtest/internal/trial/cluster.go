@@ -7,7 +7,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
-	"github.com/routepace/routepace/internal/fakekube"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 // cluster is an API server, fake or real. It tells its observer of changed Nodes.

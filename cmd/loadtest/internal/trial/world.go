@@ -15,8 +15,8 @@ import (
 
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
 	"github.com/routepace/routepace/cmd/loadtest/internal/stock"
-	"github.com/routepace/routepace/internal/rig"
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/rig"
 )
 
 // world is the cloud and the clusters, and plays the workload on them.

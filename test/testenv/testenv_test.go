@@ -62,7 +62,7 @@ func TestClusterEnforcesRBACSurvivesARestartAndResets(t *testing.T) {
 }
 
 func TestProcessGetsItsInputAndReportsItsEnd(t *testing.T) {
-	child := StartProcess(t, Build(t, "./internal/testenv/testdata/child"), []string{"one"}, "GREETING=two")
+	child := StartProcess(t, Build(t, "./test/testenv/testdata/child"), []string{"one"}, "GREETING=two")
 	if line := child.WaitForLog(t, "hello"); line != "hello one two" {
 		t.Errorf("first line = %q, want the argument and the variable", line)
 	}
