@@ -32,6 +32,9 @@ const (
 	NotFound Kind = "not_found"
 	// Conflict means that the route exists already.
 	Conflict Kind = "conflict"
+	// Busy means that the resource cannot be changed just now. It says nothing
+	// about the cloud or its quotas, so only that route backs off.
+	Busy Kind = "busy"
 )
 
 // Succeeded is the result of a call that met no error. Any other call's result
@@ -40,7 +43,7 @@ const Succeeded ratelimit.Result = "ok"
 
 // Kinds lists every kind.
 func Kinds() []Kind {
-	return []Kind{Transient, RateLimited, TooManyOperations, RouteQuotaFull, Denied, NoAccess, Invalid, NoVM, NotFound, Conflict}
+	return []Kind{Transient, RateLimited, TooManyOperations, RouteQuotaFull, Denied, NoAccess, Invalid, NoVM, NotFound, Conflict, Busy}
 }
 
 // Effect says what a failed write did to its route.

@@ -84,6 +84,10 @@ type Operation struct {
 	ID        string
 	Action    Action
 	RouteName string
+	// RouteID is the [Route.ID] of the route that it creates or deletes, RequestID
+	// that of its [Write], and Principal who sent it. Each is zero if unknown.
+	RouteID              uint64
+	RequestID, Principal string
 	// Started is by the cloud's clock, and zero if unknown.
 	Started time.Time
 	Done    bool
@@ -105,7 +109,8 @@ func LatestOperations(newestFirst []Operation) map[string]Operation {
 
 // VMFinder is a [Provider] that can ask the cloud about machines.
 type VMFinder interface {
-	// FindVMs returns a result for each Node, in order.
+	// FindVMs returns a result for each Node, in order. For a Node that has a
+	// target already, it holds the Node's word against the cloud's.
 	FindVMs(ctx context.Context, nodes []Node) ([]Found, error)
 	// LiveHops reports which of the routes' next hops lead to a VM that exists.
 	LiveHops(ctx context.Context, routes []Route) (map[NextHop]bool, error)
@@ -114,7 +119,10 @@ type VMFinder interface {
 // Found is the target of a Node that was looked up, or why it has none.
 type Found struct {
 	Target Target
-	Err    error
+	// Err wraps [ErrForeignNode] for a Node that is to be left alone.
+	Err error
+	// Warning says what the Node has got wrong about itself, if Target corrects it.
+	Warning string
 }
 
 // Surveyor is a [Provider] that can see the routes of the cluster's neighbours.
@@ -129,4 +137,40 @@ type ForeignRoute struct {
 	// Cluster is the name prefix of another cluster's node route, and empty for
 	// any other route.
 	Cluster string
+}
+
+// OperationLog is a [Provider] that can tell what others do to the cluster's routes.
+type OperationLog interface {
+	// News returns what has happened since it, or else Operations, was last
+	// called. It costs one short page, and nothing while the provider is reading
+	// the log anyway. After an error the next call covers the same time again.
+	News(ctx context.Context) (News, error)
+}
+
+// News is the answer to [OperationLog.News].
+type News struct {
+	// Operations holds those on the cluster's route names that Send has not
+	// returned, oldest first. Each comes once, running or done.
+	Operations []Operation
+	// Gap is set if some may be missing.
+	Gap bool
+}
+
+// QuotaWatcher is a [Provider] that can learn the limits of its project.
+type QuotaWatcher interface {
+	// WatchQuotas keeps them fresh until ctx ends. Nothing waits for it.
+	WatchQuotas(ctx context.Context)
+	// Quotas returns what is known, without asking the cloud.
+	Quotas() Quotas
+}
+
+// Quotas informs and never refuses: only the cloud decides that a quota is full.
+// A figure that is not known is zero.
+type Quotas struct {
+	// Routes counts the network's static routes, whoever made them, and RouteLimit
+	// is how many it may have.
+	Routes, RouteLimit int
+	// Writes counts what the whole project wrote in the last minute that is known,
+	// and WriteLimit is how much it may.
+	Writes, WriteLimit int
 }

@@ -53,6 +53,10 @@ type Route struct {
 	Warning Warning
 	// Created is when the cloud accepted the route, if it says.
 	Created time.Time
+	// ID tells the route from others that have had its name. Zero is unknown.
+	ID uint64
+	// ListedAs is what the cloud calls the next hop, if that is not the Node's name.
+	ListedAs string
 }
 
 // Same reports whether two routes have one name, range and destination.

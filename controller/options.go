@@ -24,6 +24,9 @@ type Options struct {
 
 	// ReconcilePeriod is the time between two lists of the routes.
 	ReconcilePeriod time.Duration
+	// QuietReconcilePeriod, if longer, takes its place for as long as the provider's
+	// [cloud.OperationLog] is unbroken.
+	QuietReconcilePeriod time.Duration
 	// RequestTimeout limits one request to the API server.
 	RequestTimeout time.Duration
 	// OperationTimeout is how long an operation may keep its slot.

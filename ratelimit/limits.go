@@ -187,6 +187,8 @@ type Status struct {
 	Configured, Ceiling, Current float64
 	// Refusal is why the bucket's gate holds calls back, or nil.
 	Refusal error
+	// Limit says which limit and which flag keep Current below Configured, if it is.
+	Limit string
 }
 
 // Status returns the state of a class's bucket.

@@ -151,7 +151,21 @@ func (v Verdict) MayWork() bool {
 	return v.Standing == Routed || v.Standing == Shared || v.Standing == Unknown || v.Standing == Elsewhere || v.unconfirmed
 }
 
-// Explain says in one sentence where the claim stands.
+// Remedy says what a person has to do, for a standing that no write will end.
+func (v Verdict) Remedy() string {
+	switch v.Standing {
+	case Elsewhere:
+		return "check --cluster-name"
+	case Held:
+		return "check --cluster-name and --kubeconfig, or set --route-brake-fraction=1"
+	case Conflict:
+		return "delete one of the two Nodes"
+	default:
+		return ""
+	}
+}
+
+// Explain says in one sentence where the claim stands, and ends in the remedy.
 func (v Verdict) Explain() string {
 	switch v.Standing {
 	case Routed:
@@ -161,13 +175,13 @@ func (v Verdict) Explain() string {
 	case Unknown:
 		return fmt.Sprintf("It is not yet known whether route %s carries %s to the Node", v.Other, v.Range)
 	case Elsewhere:
-		return fmt.Sprintf("A route with the prefix %q already carries %s: check --cluster-name", v.Other, v.Range)
+		return fmt.Sprintf("A route with the prefix %q already carries %s: %s", v.Other, v.Range, v.Remedy())
 	case Blocked:
 		return fmt.Sprintf("Waiting for route %s, which covers %s, to go", v.Other, v.Range)
 	case Held:
-		return fmt.Sprintf("Route %s covers %s, and the brake holds its deletion: check --cluster-name and --kubeconfig, or set --route-brake-fraction=1", v.Other, v.Range)
+		return fmt.Sprintf("Route %s covers %s, and the brake holds its deletion: %s", v.Other, v.Range, v.Remedy())
 	case Conflict:
-		return fmt.Sprintf("Pod range %s overlaps %s, which Node %s holds: delete one of the two Nodes", v.Range, v.OtherRange, v.Other)
+		return fmt.Sprintf("Pod range %s overlaps %s, which Node %s holds: %s", v.Range, v.OtherRange, v.Other, v.Remedy())
 	case NoName:
 		return fmt.Sprintf("Other routes have every name that the route for %s could have", v.Range)
 	case NoTarget:
