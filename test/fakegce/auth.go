@@ -1,39 +1,41 @@
 package fakegce
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/pem"
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
-// StaticToken is a bearer token that is always good.
+// StaticToken is a bearer token that is always good, for every scope.
 const StaticToken = "fakegce-static-token"
 
-// The fake checks no signature, so the key need not follow the seed. It is slow to make.
-var privateKeyPEM = sync.OnceValue(func() string {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		panic(fmt.Sprintf("fakegce: making a key: %v", err))
-	}
-	return string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}))
-})
+// Scope is an OAuth scope, or a VM's access scope.
+type Scope string
 
-// ServiceAccountKey returns a JSON key file whose token_uri is this Server,
-// reached at baseURL.
-func (s *Server) ServiceAccountKey(baseURL string) []byte {
-	project := s.Config().Project
-	return marshal(map[string]string{
-		"type": "service_account", "project_id": project, "private_key_id": "fake", "private_key": privateKeyPEM(),
-		"client_email": serviceAccount(project), "token_uri": strings.TrimSuffix(baseURL, "/") + OAuthPath,
-	})
+// The scopes that the fake tells apart.
+const (
+	ScopeCloudPlatform         Scope = "https://www.googleapis.com/auth/cloud-platform"
+	ScopeCloudPlatformReadOnly Scope = "https://www.googleapis.com/auth/cloud-platform.read-only"
+	ScopeCompute               Scope = "https://www.googleapis.com/auth/compute"
+	ScopeComputeReadOnly       Scope = "https://www.googleapis.com/auth/compute.readonly"
+)
+
+const (
+	identityPool    = "projects/1/locations/global/workloadIdentityPools/pool"
+	impersonateVerb = ":generateAccessToken"
+)
+
+// grant is what a token stands for.
+type grant struct {
+	user   string
+	scopes []Scope
+	expiry time.Time
 }
 
 // RevokeTokens ends every token issued so far, but for StaticToken.
@@ -42,24 +44,41 @@ func (s *Server) RevokeTokens() {
 	clear(s.tokens)
 }
 
+// ServiceAccount returns the address that the metadata server names.
+func (s *Server) ServiceAccount() string {
+	defer s.rlock()()
+	return s.serviceAccount()
+}
+
+func (s *Server) serviceAccount() string {
+	return serviceAccount(cmp.Or(s.cfg.MetadataProject, s.cfg.Project))
+}
+
 func serviceAccount(project string) string { return "routes@" + project + ".iam.gserviceaccount.com" }
 
-func (s *Server) authenticate(h http.Header) *Error {
+// authorize returns the principal of a request whose token has one of the
+// scopes. If none is given, any token will do.
+func (s *Server) authorize(h http.Header, scopes ...Scope) (user string, _ *Error) {
 	token, ok := strings.CutPrefix(h.Get("Authorization"), "Bearer ")
+	g := s.tokens[token]
 	switch {
 	case !ok:
-		return NoCredentials()
-	case token == StaticToken, time.Now().Before(s.tokens[token]):
-		return nil
+		return "", NoCredentials()
+	case token == StaticToken:
+		return s.serviceAccount(), nil
+	case !time.Now().Before(g.expiry):
+		return "", InvalidCredentials()
+	case len(scopes) > 0 && !slices.ContainsFunc(g.scopes, func(held Scope) bool { return slices.Contains(scopes, held) }):
+		return "", InsufficientScopes()
 	default:
-		return InvalidCredentials()
+		return g.user, nil
 	}
 }
 
-func (s *Server) issueToken() (token string, expiry time.Time) {
-	token, expiry = fmt.Sprintf("fakegce-token-%016x", s.rand.Uint64()), time.Now().Add(s.cfg.TokenLifetime)
-	s.tokens[token] = expiry
-	return token, expiry
+func (s *Server) issueToken(user string, scopes []Scope) string {
+	token := fmt.Sprintf("fakegce-token-%016x", s.rand.Uint64())
+	s.tokens[token] = grant{user: user, scopes: scopes, expiry: time.Now().Add(s.cfg.TokenLifetime)}
+	return token
 }
 
 func (s *Server) serveAuth(r *http.Request, body []byte, caller string) (reply, error) {
@@ -69,95 +88,108 @@ func (s *Server) serveAuth(r *http.Request, body []byte, caller string) (reply, 
 		method, handle = OAuthToken, s.serveOAuth
 	case path == TokenURLPath:
 		method, handle = TokenURL, s.serveTokenURL
+	case path == TokenExchangePath:
+		method, handle = TokenExchange, s.serveExchange
+	case strings.HasPrefix(path, impersonatePath):
+		method, handle = Impersonate, s.serveImpersonation
 	case strings.HasPrefix(path, metadataPath) && strings.HasSuffix(path, "/token"):
 		method = MetadataToken
 	}
-	rec := &Call{Request: Request{Caller: caller, Method: method}, UserAgent: r.UserAgent(), Query: r.URL.RawQuery}
-	unlock := s.lock()
-	s.stamp(rec)
-	s.ledger.authCalls = append(s.ledger.authCalls, rec)
-	unlock()
-
-	fault := s.faultFor(rec.Request, true)
-	rep, err := s.withFault(r.Context(), fault, func() (reply, error) {
-		defer s.lock()()
-		return handle(r, body), nil
-	}, func() {})
+	rep, err := s.serveSimple(r, authService, Request{Caller: caller, Method: method}, func() reply { return handle(r, body) })
 	if err == nil && (method == MetadataGet || method == MetadataToken) {
 		rep.header.Set("Metadata-Flavor", "Google")
 	}
-	s.settle(rec, fault, rep, err)
 	return rep, err
 }
 
 func (s *Server) serveOAuth(r *http.Request, body []byte) reply {
 	form, err := url.ParseQuery(string(body))
-	grant := form.Get("grant_type")
-	signed := grant == "urn:ietf:params:oauth:grant-type:jwt-bearer" && strings.Count(form.Get("assertion"), ".") == 2
-	refreshed := grant == "refresh_token" && form.Get("refresh_token") != ""
-	if r.Method != http.MethodPost || err != nil || (!signed && !refreshed) {
-		rep := jsonReply(http.StatusBadRequest, []byte(`{"error":"invalid_grant","error_description":"Bad Request"}`))
-		rep.refusal = RefusedInvalid
-		return rep
+	switch kind := form.Get("grant_type"); {
+	case r.Method != http.MethodPost || err != nil:
+	case kind == "refresh_token" && form.Get("refresh_token") != "":
+		// The scopes were fixed at the login, and gcloud asks for this one.
+		return s.oauthTokenReply(s.serviceAccount(), []Scope{ScopeCloudPlatform})
+	case kind == "urn:ietf:params:oauth:grant-type:jwt-bearer":
+		if g, ok := parseAssertion(form.Get("assertion")); ok {
+			return s.oauthTokenReply(g.user, g.scopes)
+		}
 	}
-	return s.oauthTokenReply()
+	return oauthRefusal("invalid_grant")
 }
 
-func (s *Server) oauthTokenReply() reply {
-	token, _ := s.issueToken()
-	return jsonReply(http.StatusOK, fmt.Appendf(nil, `{"access_token":%q,"expires_in":%d,"token_type":"Bearer"}`,
-		token, int(s.cfg.TokenLifetime.Seconds())))
+// parseAssertion reads what a signed JWT asks for. It checks no signature.
+func parseAssertion(jwt string) (grant, bool) {
+	parts := strings.Split(jwt, ".")
+	if len(parts) != 3 {
+		return grant{}, false
+	}
+	var claims struct{ Iss, Scope string }
+	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
+	if err != nil || json.Unmarshal(payload, &claims) != nil {
+		return grant{}, false
+	}
+	return grant{user: claims.Iss, scopes: parseScopes(claims.Scope)}, true
+}
+
+func parseScopes(text string) (scopes []Scope) {
+	for scope := range strings.FieldsSeq(text) {
+		scopes = append(scopes, Scope(scope))
+	}
+	return scopes
+}
+
+func (s *Server) serveExchange(r *http.Request, body []byte) reply {
+	form, err := url.ParseQuery(string(body))
+	scopes := parseScopes(form.Get("scope"))
+	switch {
+	case r.Method != http.MethodPost || err != nil || form.Get("subject_token") == "":
+		return oauthRefusal("invalid_grant")
+	case !slices.Contains(scopes, ScopeCloudPlatform):
+		return oauthRefusal("invalid_scope")
+	default:
+		return s.oauthTokenReply("principal://iam.googleapis.com/"+identityPool+"/subject/routes", scopes)
+	}
+}
+
+func (s *Server) serveImpersonation(r *http.Request, body []byte) reply {
+	account, ok := strings.CutSuffix(strings.TrimPrefix(r.URL.Path, impersonatePath), impersonateVerb)
+	if !ok || r.Method != http.MethodPost {
+		return notFoundPage()
+	}
+	if _, err := s.authorize(r.Header, ScopeCloudPlatform); err != nil {
+		return s.errorReply(err)
+	}
+	var request struct{ Scope []Scope }
+	if err := json.Unmarshal(body, &request); err != nil {
+		return s.errorReply(parseError(err))
+	}
+	return s.datedTokenReply(account, request.Scope)
 }
 
 func (s *Server) serveTokenURL(r *http.Request, _ []byte) reply {
 	if r.Method != http.MethodPost {
 		return notFoundPage()
 	}
-	if err := s.authenticate(r.Header); err != nil && s.cfg.Behavior.TokenURLNeedsBearer {
+	if _, err := s.authorize(r.Header); err != nil && s.cfg.Behavior.TokenURLNeedsBearer {
 		return s.errorReply(err)
 	}
-	token, expiry := s.issueToken()
+	return s.datedTokenReply(s.serviceAccount(), []Scope{ScopeCloudPlatform})
+}
+
+func oauthRefusal(code string) reply {
+	rep := jsonReply(http.StatusBadRequest, fmt.Appendf(nil, `{"error":%q,"error_description":"Bad Request"}`, code))
+	rep.refusal = RefusedInvalid
+	return rep
+}
+
+func (s *Server) oauthTokenReply(user string, scopes []Scope) reply {
+	return jsonReply(http.StatusOK, fmt.Appendf(nil, `{"access_token":%q,"expires_in":%d,"token_type":"Bearer"}`,
+		s.issueToken(user, scopes), int(s.cfg.TokenLifetime.Seconds())))
+}
+
+// datedTokenReply gives the token's end as a time on the cloud's clock.
+func (s *Server) datedTokenReply(user string, scopes []Scope) reply {
+	token := s.issueToken(user, scopes)
+	expiry := s.tokens[token].expiry.Add(s.cfg.ClockSkew)
 	return jsonReply(http.StatusOK, fmt.Appendf(nil, `{"accessToken":%q,"expireTime":%q}`, token, expiry.UTC().Format(time.RFC3339Nano)))
 }
-
-func (s *Server) serveMetadata(r *http.Request, _ []byte) reply {
-	key, ok := strings.CutPrefix(r.URL.Path, metadataPath)
-	switch {
-	case r.URL.Path == "/":
-		return textReply("computeMetadata/\n")
-	case !ok:
-		return notFoundPage()
-	case r.Header.Get("Metadata-Flavor") != "Google":
-		rep := newReply(http.StatusForbidden, "text/html; charset=UTF-8", []byte("Missing Metadata-Flavor:Google header."))
-		rep.refusal = RefusedPermission
-		return rep
-	default:
-		return s.metadataValue(key)
-	}
-}
-
-func (s *Server) metadataValue(key string) reply {
-	p := s.project(s.cfg.MetadataProject)
-	switch strings.Replace(key, serviceAccount(p.id), "default", 1) {
-	case "project/project-id":
-		return textReply(p.id)
-	case "project/numeric-project-id":
-		return textReply(strconv.FormatUint(p.number, 10))
-	case "instance/zone":
-		return textReply(fmt.Sprintf("projects/%d/zones/%s", p.number, s.cfg.Zone))
-	case "instance/network-interfaces/0/network":
-		return textReply(fmt.Sprintf("projects/%d/networks/%s", s.cfg.ProjectNumber, s.cfg.Network))
-	case "instance/service-accounts/default/email":
-		return textReply(serviceAccount(p.id))
-	case "instance/service-accounts/default/scopes":
-		return textReply("https://www.googleapis.com/auth/cloud-platform\n")
-	case "instance/service-accounts/default/token":
-		return s.oauthTokenReply()
-	case "universe/universe-domain":
-		return textReply("googleapis.com")
-	default:
-		return notFoundPage()
-	}
-}
-
-func textReply(text string) reply { return newReply(http.StatusOK, "application/text", []byte(text)) }

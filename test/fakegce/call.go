@@ -1,6 +1,7 @@
 package fakegce
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -19,6 +20,7 @@ type call struct {
 	header http.Header
 	body   []byte
 
+	user    string
 	project *project
 	view    view
 	fault   Fault
@@ -31,7 +33,7 @@ func (s *Server) serveCompute(r *http.Request, body []byte, caller string) (repl
 	rep, admitted := s.admit(c)
 	var err error
 	if admitted {
-		c.fault = s.faultFor(c.record.Request, false)
+		c.fault = s.faultFor(c.record.Request, computeService)
 		rep, err = s.withFault(r.Context(), c.fault,
 			func() (reply, error) { return s.execute(r.Context(), c) },
 			func() { s.run(c) })
@@ -43,8 +45,7 @@ func (s *Server) serveCompute(r *http.Request, body []byte, caller string) (repl
 // admit enters the call in the ledger and makes the checks that all methods share.
 func (s *Server) admit(c *call) (refusal reply, admitted bool) {
 	defer s.lock()()
-	s.stamp(c.record)
-	s.ledger.calls = append(s.ledger.calls, c.record)
+	s.enter(computeService, c.record)
 	if c.endpoint == nil {
 		return notFoundPage(), false
 	}
@@ -89,8 +90,17 @@ func (c *call) describe() {
 }
 
 func (s *Server) check(c *call) *Error {
-	if err := s.authenticate(c.header); err != nil {
-		return err
+	scopes := []Scope{ScopeCloudPlatform, ScopeCompute}
+	if c.endpoint.group != GlobalWrites {
+		scopes = append(scopes, ScopeComputeReadOnly)
+	}
+	user, refusal := s.authorize(c.header, scopes...)
+	if refusal != nil {
+		return refusal
+	}
+	c.user = cmp.Or(s.cfg.Principals[c.record.Caller], user)
+	if s.cfg.OutsidePerimeter {
+		return OutsidePerimeter()
 	}
 	if c.project == nil {
 		return NotFound("projects/" + c.label)
@@ -142,6 +152,23 @@ func (s *Server) run(c *call) reply {
 		return s.errorReply(err)
 	}
 	return jsonReply(http.StatusOK, body)
+}
+
+// serveSimple answers a call to a service that has no rate quota and no
+// operations. handle runs with the lock held.
+func (s *Server) serveSimple(r *http.Request, to service, request Request, handle func() reply) (reply, error) {
+	rec := &Call{Request: request, UserAgent: r.UserAgent(), Query: r.URL.RawQuery}
+	unlock := s.lock()
+	s.enter(to, rec)
+	unlock()
+
+	fault := s.faultFor(request, to)
+	rep, err := s.withFault(r.Context(), fault, func() (reply, error) {
+		defer s.lock()()
+		return handle(), nil
+	}, func() {})
+	s.settle(rec, fault, rep, err)
+	return rep, err
 }
 
 func notFoundPage() reply {

@@ -3,6 +3,7 @@ package fakegce
 import (
 	"cmp"
 	"hash/fnv"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"net/netip"
@@ -37,9 +38,14 @@ type Config struct {
 	// 172.16.0.0/16, leaves all of 10.0.0.0/8 to pods.
 	SubnetRange netip.Prefix
 
-	Quotas   Quotas
-	Behavior Behavior
+	Quotas       Quotas
+	Behavior     Behavior
+	ServiceUsage ServiceUsage
 
+	// ClockSkew is how far the cloud's clock is ahead of the process's. It moves
+	// every time in a reply, and the quota's minute. The ledger keeps the
+	// process's time.
+	ClockSkew time.Duration
 	// Latency is the round-trip time of every request.
 	Latency time.Duration
 	// OperationTime says how long an accepted write runs. It may read the
@@ -60,6 +66,14 @@ type Config struct {
 	Denied []Method
 	// APIDisabled refuses every Compute call with accessNotConfigured.
 	APIDisabled bool
+	// OutsidePerimeter makes VPC Service Controls refuse every call to Compute
+	// and Service Usage.
+	OutsidePerimeter bool
+	// AccessScopes are those of the metadata server's tokens. The default is ScopeCloudPlatform.
+	AccessScopes []Scope
+	// Principals gives a caller's operations a user of their own. Otherwise it is
+	// the token's, which is [Server.ServiceAccount] unless another was impersonated.
+	Principals map[string]string
 	// UnreachableZones fail their VM calls, and are left out of partial aggregated lists.
 	UnreachableZones []string
 	// MetadataProject is the project that the metadata server names, if it is
@@ -75,12 +89,14 @@ type Quotas struct {
 	// metric global_requests.
 	Shared int
 	// Minute is the length of the fixed window, which begins at
-	// time.Now().Truncate(Minute). The default is one minute.
+	// a multiple of Minute on the cloud's clock. The default is one minute.
 	Minute time.Duration
 	// Operations limits the operations in flight.
 	Operations int
 	// Routes limits the static routes of each network, unfinished ones included.
 	Routes int
+	// PeeringGroupRoutes limits those of a network and its peers together.
+	PeeringGroupRoutes int
 }
 
 // Behavior picks an answer wherever the real one is unknown or varies.
@@ -120,6 +136,9 @@ type Behavior struct {
 	RouteListLag time.Duration
 	// OperationListLag is how long a new operation is missing from lists.
 	OperationListLag time.Duration
+	// OperationListLagVaries gives each operation its own part of that lag, so
+	// that one can appear below another that was listed before.
+	OperationListLagVaries bool
 	// Wait says when globalOperations.wait returns an unfinished operation.
 	Wait WaitMode
 
@@ -127,6 +146,9 @@ type Behavior struct {
 	EchoProjectNumber bool
 	// AlwaysPartialLists gives partial aggregated lists to callers that did not ask for them.
 	AlwaysPartialLists bool
+	// UnreachableOnlyWarns leaves "unreachables" out of a partial list, so that
+	// only the scope's warning shows the gap.
+	UnreachableOnlyWarns bool
 	// IAMTestNeedsRoute answers testIamPermissions on a missing route with 404.
 	IAMTestNeedsRoute bool
 	// TokenURLNeedsBearer makes the token-url endpoint require a token of the fake's.
@@ -185,6 +207,11 @@ func (c Config) withDefaults() Config {
 		region := regionOf(c.Zone)
 		c.Zones = []string{region + "-a", region + "-b", region + "-c"}
 	}
+	if c.AccessScopes == nil {
+		c.AccessScopes = []Scope{ScopeCloudPlatform}
+	}
+	c.AccessScopes = slices.Clone(c.AccessScopes)
+	c.Principals = maps.Clone(c.Principals)
 	c.Zones = slices.Clone(c.Zones)
 	c.Denied = slices.Clone(c.Denied)
 	c.UnreachableZones = slices.Clone(c.UnreachableZones)

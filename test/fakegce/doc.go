@@ -19,9 +19,13 @@
 // close the Server first so that no handler is left waiting. It serves:
 //
 //	/compute/v1/          Compute Engine (APIPath); needs a bearer token that the fake issued
+//	/v1beta1/             Service Usage (ServiceUsagePath): the limits in Config.Quotas
 //	/computeMetadata/v1/  the metadata server, for GCE_METADATA_HOST
 //	/token                OAuth (OAuthPath); see Server.ServiceAccountKey
 //	/token-url            gce.conf's token-url (TokenURLPath)
+//	/v1/                  token exchange and impersonation; see Server.FederationFile and Server.ImpersonationFile
+//
+// A [FrontEnd] puts TLS, HTTP/2 and Google's limit on pings before all of it.
 //
 // # The world
 //
@@ -40,8 +44,9 @@
 // # Saying no
 //
 // [Server.Update] changes quotas, permissions, latency, operation times and
-// behavior while the Server runs. [Server.Spend] and [Server.ExhaustQuota] play
-// the project's other users. [Server.SetFault] injects a [Fault] into chosen calls:
+// behavior while the Server runs. [Server.As], [Server.Spend] and
+// [Server.ExhaustQuota] play the project's other users.
+// [Server.SetFault] injects a [Fault] into chosen calls:
 //
 //	cloud.SetFault(func(r fakegce.Request) *fakegce.Fault {
 //		if r.Method == fakegce.RoutesInsert {
@@ -50,9 +55,9 @@
 //		return nil
 //	})
 //
-// A call meets, in order: half the latency, authentication, the API switch, the
-// rate quota, permissions, the fault, the method itself, and the other half of
-// the latency.
+// A call meets, in order: half the latency, authentication, the token's scopes,
+// the perimeter, the API switch, the rate quota, permissions, the fault, the
+// method itself, and the other half of the latency.
 //
 // # Checking
 //

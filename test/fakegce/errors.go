@@ -19,6 +19,8 @@ const (
 	RefusedOperationLimit  Refusal = "concurrent operations"
 	RefusedRouteQuota      Refusal = "route quota"
 	RefusedPermission      Refusal = "permission"
+	RefusedScope           Refusal = "access scopes"
+	RefusedPerimeter       Refusal = "service perimeter"
 	RefusedAPIDisabled     Refusal = "API disabled"
 	RefusedUnauthenticated Refusal = "unauthenticated"
 	RefusedAlreadyExists   Refusal = "already exists"
@@ -45,8 +47,10 @@ type Error struct {
 
 	domain, rpcStatus string
 	// info builds the ErrorInfo detail, given the project number.
-	info       func(project string) errorInfoJSON
-	routeLimit int
+	info func(project string) errorInfoJSON
+	// violation is the identifier of a refusal by VPC Service Controls.
+	violation string
+	quota     *quotaInfoJSON
 }
 
 // WithRetryAfter returns a copy of e that carries a Retry-After header.
@@ -99,10 +103,19 @@ func TooManyOperations(kind OperationKind) *Error {
 
 // RouteQuotaExceeded says that the network has all the routes it may have.
 func RouteQuotaExceeded(limit int) *Error {
+	return countExceeded("STATIC_ROUTES_PER_NETWORK", networkRoutesMetric, limit)
+}
+
+// PeeringGroupQuotaExceeded is RouteQuotaExceeded for a network and its peers.
+func PeeringGroupQuotaExceeded(limit int) *Error {
+	return countExceeded("STATIC_ROUTES_PER_PEERING_GROUP", groupRoutesMetric, limit)
+}
+
+func countExceeded(name, metric string, limit int) *Error {
 	return &Error{
 		Kind: RefusedRouteQuota, Status: http.StatusForbidden, Reason: "quotaExceeded", Code: "QUOTA_EXCEEDED",
-		Message: fmt.Sprintf("Quota 'STATIC_ROUTES_PER_NETWORK' exceeded.  Limit: %d.0", limit),
-		domain:  "usageLimits", routeLimit: limit,
+		Message: fmt.Sprintf("Quota '%s' exceeded.  Limit: %d.0", name, limit),
+		domain:  "usageLimits", quota: &quotaInfoJSON{metricPrefix + metric, limit},
 	}
 }
 
@@ -114,15 +127,45 @@ func PermissionDenied(permission, resource string) *Error {
 	}
 }
 
+// InsufficientScopes answers a call whose token has none of the scopes that it needs.
+func InsufficientScopes() *Error {
+	return &Error{
+		Kind: RefusedScope, Status: http.StatusForbidden, Reason: "insufficientPermissions", Code: "PERMISSIONS_ERROR",
+		Message: "Request had insufficient authentication scopes.", rpcStatus: "PERMISSION_DENIED",
+		info: func(string) errorInfoJSON {
+			return errorInfoJSON{Reason: "ACCESS_TOKEN_SCOPE_INSUFFICIENT", Domain: "googleapis.com"}
+		},
+	}
+}
+
+// PerimeterViolationID is the identifier in a refusal by VPC Service Controls.
+const PerimeterViolationID = "Zk3fakeQ-violation_7Yw"
+
+// OutsidePerimeter is a refusal by VPC Service Controls.
+func OutsidePerimeter() *Error {
+	return &Error{
+		Kind: RefusedPerimeter, Status: http.StatusForbidden, Reason: "forbidden", Code: "PERMISSIONS_ERROR",
+		Message:   "Request is prohibited by organization's policy. vpcServiceControlsUniqueIdentifier: " + PerimeterViolationID,
+		rpcStatus: "PERMISSION_DENIED", violation: PerimeterViolationID,
+		info: func(project string) errorInfoJSON {
+			return errorInfoJSON{Reason: "SECURITY_POLICY_VIOLATED", Domain: "googleapis.com", Metadata: map[string]string{
+				"uid": PerimeterViolationID, "consumer": "projects/" + project,
+			}}
+		},
+	}
+}
+
 // APIDisabled says that the project has not enabled Compute Engine.
-func APIDisabled() *Error {
+func APIDisabled() *Error { return serviceDisabled("Compute Engine", "compute.googleapis.com") }
+
+func serviceDisabled(title, service string) *Error {
 	return &Error{
 		Kind: RefusedAPIDisabled, Status: http.StatusForbidden, Reason: "accessNotConfigured", Code: "SERVICE_DISABLED",
-		Message: "Compute Engine API has not been used in project " + projectNumberMark + " before or it is disabled.",
+		Message: title + " API has not been used in project " + projectNumberMark + " before or it is disabled.",
 		domain:  "usageLimits", rpcStatus: "PERMISSION_DENIED",
 		info: func(project string) errorInfoJSON {
 			return errorInfoJSON{Reason: "SERVICE_DISABLED", Domain: "googleapis.com", Metadata: map[string]string{
-				"service": "compute.googleapis.com", "consumer": "projects/" + project,
+				"service": service, "consumer": "projects/" + project,
 			}}
 		},
 	}
@@ -257,22 +300,28 @@ func (s *Server) errorReply(e *Error) reply {
 		Reason  string `json:"reason"`
 	}
 	type status struct {
-		Code    int             `json:"code"`
-		Message string          `json:"message"`
-		Errors  []item          `json:"errors"`
-		Status  string          `json:"status,omitempty"`
-		Details []errorInfoJSON `json:"details,omitempty"`
+		Code    int    `json:"code"`
+		Message string `json:"message"`
+		Errors  []item `json:"errors"`
+		Status  string `json:"status,omitempty"`
+		Details []any  `json:"details,omitempty"`
 	}
 	number := strconv.FormatUint(s.cfg.ProjectNumber, 10)
 	message := strings.ReplaceAll(e.Message, projectNumberMark, number)
 	body := status{Code: e.Status, Message: message, Status: e.rpcStatus, Errors: []item{{message, cmp.Or(e.domain, "global"), e.Reason}}}
+	if e.violation != "" {
+		body.Details = append(body.Details, map[string]any{
+			"@type":      "type.googleapis.com/google.rpc.PreconditionFailure",
+			"violations": []map[string]string{{"type": "VPC_SERVICE_CONTROLS", "description": e.violation}},
+		})
+	}
 	if e.info != nil {
 		info := e.info(number)
 		info.Type = "type.googleapis.com/google.rpc.ErrorInfo"
 		if s.cfg.Behavior.PluralMetadata {
 			info.Metadata, info.Metadatas = nil, info.Metadata
 		}
-		body.Details = []errorInfoJSON{info}
+		body.Details = append(body.Details, info)
 	}
 	rep := jsonReply(e.Status, marshal(map[string]status{"error": body}))
 	rep.refusal = e.Kind
@@ -306,8 +355,8 @@ func (e *Error) inOperation(projectNumber uint64) operationErrorJSON {
 		info.Metadata, info.Metadatas = nil, info.Metadata
 		out.Details = append(out.Details, errorDetailJSON{ErrorInfo: &info})
 	}
-	if e.routeLimit > 0 {
-		out.Details = append(out.Details, errorDetailJSON{QuotaInfo: &quotaInfoJSON{"compute.googleapis.com/static_routes_per_vpc_network", e.routeLimit}})
+	if e.quota != nil {
+		out.Details = append(out.Details, errorDetailJSON{QuotaInfo: e.quota})
 	}
 	return out
 }

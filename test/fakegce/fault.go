@@ -44,13 +44,19 @@ type RawReply struct {
 // hook never overlap. It may use any method of the Server, but must not block.
 func (s *Server) SetFault(hook func(Request) *Fault) {
 	defer s.lock()()
-	s.fault = hook
+	s.faults[computeService] = hook
 }
 
 // SetAuthFault is SetFault for the metadata server and the token endpoints.
 func (s *Server) SetAuthFault(hook func(Request) *Fault) {
 	defer s.lock()()
-	s.authFault = hook
+	s.faults[authService] = hook
+}
+
+// SetServiceUsageFault is SetFault for Service Usage.
+func (s *Server) SetServiceUsageFault(hook func(Request) *Fault) {
+	defer s.lock()()
+	s.faults[usageService] = hook
 }
 
 // Always is a fault hook that strikes every call of the methods, or of all
@@ -77,12 +83,9 @@ func Times(n int, f Fault, methods ...Method) func(Request) *Fault {
 	}
 }
 
-func (s *Server) faultFor(r Request, auth bool) Fault {
+func (s *Server) faultFor(r Request, of service) Fault {
 	s.mu.RLock()
-	hook := s.fault
-	if auth {
-		hook = s.authFault
-	}
+	hook := s.faults[of]
 	s.mu.RUnlock()
 	if hook == nil {
 		return Fault{}

@@ -54,7 +54,9 @@ const (
 type Operation struct {
 	Name   string
 	Caller string
-	Kind   OperationKind
+	// User is the principal that the log shows.
+	User string
+	Kind OperationKind
 	// Route is the route as it was when the write had been accepted.
 	Route     Route
 	RequestID string
@@ -90,11 +92,21 @@ type Event struct {
 	Err   *Error
 }
 
+// service is a part of the cloud with a ledger and a fault hook of its own.
+type service int
+
+const (
+	computeService service = iota
+	authService
+	usageService
+	services // how many there are
+)
+
 type ledger struct {
-	calls, authCalls []*Call
-	operations       []*operation
-	inFlight         gauge
-	byCaller         map[string]*gauge
+	calls      [services][]*Call
+	operations []*operation
+	inFlight   gauge
+	byCaller   map[string]*gauge
 }
 
 type gauge struct{ now, peak int }
@@ -134,13 +146,20 @@ func (s *Server) Calls() []Call { return s.CallsFrom(0) }
 // CallsFrom returns Calls()[n:] without copying the rest.
 func (s *Server) CallsFrom(n int) []Call {
 	defer s.rlock()()
-	return copyCalls(s.ledger.calls[min(n, len(s.ledger.calls)):])
+	calls := s.ledger.calls[computeService]
+	return copyCalls(calls[min(n, len(calls)):])
 }
 
 // AuthCalls returns every call to the metadata server and the token endpoints.
 func (s *Server) AuthCalls() []Call {
 	defer s.rlock()()
-	return copyCalls(s.ledger.authCalls)
+	return copyCalls(s.ledger.calls[authService])
+}
+
+// ServiceUsageCalls returns every call to Service Usage.
+func (s *Server) ServiceUsageCalls() []Call {
+	defer s.rlock()()
+	return copyCalls(s.ledger.calls[usageService])
 }
 
 func copyCalls(calls []*Call) []Call {
@@ -182,9 +201,11 @@ func (s *Server) PeakInFlightOf(caller string) int {
 	return 0
 }
 
-func (s *Server) stamp(rec *Call) {
+// enter puts a call that has just arrived into the ledger. It needs the lock.
+func (s *Server) enter(to service, rec *Call) {
 	rec.Time = time.Now()
-	rec.Minute = rec.Time.Truncate(s.cfg.Quotas.Minute)
+	rec.Minute = s.minuteOf(rec.Time)
+	s.ledger.calls[to] = append(s.ledger.calls[to], rec)
 }
 
 // settle records how a call ended.

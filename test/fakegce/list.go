@@ -21,7 +21,17 @@ type entry struct {
 	seq     uint64
 	id      uint64
 	created time.Time
-	listed  rendering
+	// skew is Config.ClockSkew as it was then: a later change rewrites no record.
+	skew   time.Duration
+	listed rendering
+}
+
+// stamp writes a moment of the resource's life as the cloud's clock showed it.
+func (e *entry) stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Add(e.skew).In(pacific).Format("2006-01-02T15:04:05.000-07:00")
 }
 
 func (e *entry) base() *entry { return e }

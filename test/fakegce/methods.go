@@ -35,7 +35,18 @@ const (
 	MetadataToken Method = "metadata.token"
 	OAuthToken    Method = "oauth.token"
 	TokenURL      Method = "token-url"
+	TokenExchange Method = "sts.token"
+	Impersonate   Method = "iamcredentials.generateAccessToken"
 )
+
+// The methods of Service Usage, which [Server.ServiceUsageCalls] records.
+const (
+	QuotaMetricsList Method = "consumerQuotaMetrics.list"
+	QuotaMetricsGet  Method = "consumerQuotaMetrics.get"
+)
+
+// OtherWrite is the ledger's method for [Principal.Write].
+const OtherWrite Method = "other.write"
 
 // endpoint describes a Compute method.
 type endpoint struct {

@@ -101,6 +101,15 @@ func (s *Server) network(project, name string) *network {
 	return n
 }
 
+// groupRoutes counts the static routes of the network and its peers.
+func (n *network) groupRoutes() int {
+	total := n.staticRoutes
+	for _, peer := range n.peers {
+		total += peer.staticRoutes
+	}
+	return total
+}
+
 // subnetAround returns the local or peered subnet range that dest equals or lies inside.
 func (n *network) subnetAround(dest netip.Prefix) (netip.Prefix, bool) {
 	for _, reached := range append([]*network{n}, n.peers...) {

@@ -1,6 +1,7 @@
 package fakegce
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -14,8 +15,10 @@ type operation struct {
 	entry
 	Operation
 	project *project
-	// target is nil in a foreign operation.
+	// target is nil in an operation on anything but a route. That has a path,
+	// such as firewalls/allow-ssh.
 	target *route
+	path   string
 
 	// The outcome is settled at the start, and shown at the end.
 	failure     *Error
@@ -38,10 +41,10 @@ func (s *Server) expired(op *operation, now time.Time) bool {
 
 // newOperation names operations as Compute does, by their time, so that the
 // order of names is the order of creation.
-func (s *Server) newOperation(p *project, caller string, kind OperationKind) *operation {
+func (s *Server) newOperation(p *project, caller, user string, kind OperationKind) *operation {
 	op := &operation{entry: s.newEntry(""), project: p}
-	op.key = fmt.Sprintf("operation-%013d-%013x-%08x-%08x", op.created.UnixMilli(), op.seq, s.rand.Uint32(), s.rand.Uint32())
-	op.Operation = Operation{Name: op.key, Caller: caller, Kind: kind, Start: op.created}
+	op.key = fmt.Sprintf("operation-%013d-%013x-%08x-%08x", op.created.Add(op.skew).UnixMilli(), op.seq, s.rand.Uint32(), s.rand.Uint32())
+	op.Operation = Operation{Name: op.key, Caller: caller, User: user, Kind: kind, Start: op.created}
 	p.operations[op.Name] = op
 	p.operationList.add(op)
 	return op
@@ -49,7 +52,7 @@ func (s *Server) newOperation(p *project, caller string, kind OperationKind) *op
 
 // begin starts the operation of an accepted write and returns the first reply.
 func (s *Server) begin(c *call, kind OperationKind, r *route, failure *Error) []byte {
-	op := s.newOperation(c.project, c.record.Caller, kind)
+	op := s.newOperation(c.project, c.record.Caller, c.user, kind)
 	op.target, op.Route, op.RequestID = r, r.Route, c.record.RequestID
 	op.failure, op.takesEffect = failure, failure == nil
 	if failure == nil && c.fault.FailOperation != nil {
@@ -110,9 +113,27 @@ func (s *Server) FinishOperations(names ...string) {
 func (s *Server) AddForeignOperations(n int) {
 	defer s.lock()()
 	for range n {
-		op := s.newOperation(s.project(""), Neighbour, Insert)
+		op := s.newOperation(s.project(""), Neighbour, NeighbourUser, Insert)
 		op.End = op.Start
 	}
+}
+
+// DeleteOperations removes the named operations from the log, or all finished
+// ones if none is named, as their owner may. Their requestIds are forgotten too.
+func (s *Server) DeleteOperations(names ...string) {
+	defer s.lock()()
+	for _, p := range s.projects {
+		p.forget(func(op *operation) bool { return slices.Contains(names, op.Name) || (len(names) == 0 && op.finished()) })
+	}
+}
+
+// listLag is how long an operation is missing from lists.
+func (s *Server) listLag(op *operation) time.Duration {
+	lag := s.cfg.Behavior.OperationListLag
+	if s.cfg.Behavior.OperationListLagVaries && lag > 0 {
+		return time.Duration(op.id % uint64(lag))
+	}
+	return lag
 }
 
 var validRequestID = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
@@ -161,10 +182,10 @@ func (s *Server) getOperation(c *call) ([]byte, *Error) {
 }
 
 func (s *Server) listOperations(c *call) ([]byte, *Error) {
-	now, lag := time.Now(), s.cfg.Behavior.OperationListLag
+	now := time.Now()
 	return listing[*operation]{
 		kind: "compute#operationList", items: &c.project.operationList, fields: operationFields,
-		visible: func(op *operation) bool { return now.Sub(op.Start) >= lag && !s.expired(op, now) },
+		visible: func(op *operation) bool { return now.Sub(op.Start) >= s.listLag(op) && !s.expired(op, now) },
 		encode: func(op *operation, v view) []byte {
 			return op.listed.get(v, op.progress(), func() any { return op.json(v) })
 		},
@@ -183,10 +204,10 @@ var operationFields = filterFields[*operation]{
 	"status":            func(op *operation, _ view) string { return op.status() },
 	"progress":          func(op *operation, _ view) string { return strconv.Itoa(op.progress()) },
 	"clientOperationId": func(op *operation, _ view) string { return op.RequestID },
-	"user":              func(op *operation, _ view) string { return serviceAccount(op.project.id) },
-	"insertTime":        func(op *operation, _ view) string { return timestamp(op.Start) },
-	"startTime":         func(op *operation, _ view) string { return timestamp(op.Start) },
-	"endTime":           func(op *operation, _ view) string { return timestamp(op.End) },
+	"user":              func(op *operation, _ view) string { return op.User },
+	"insertTime":        func(op *operation, _ view) string { return op.stamp(op.Start) },
+	"startTime":         func(op *operation, _ view) string { return op.stamp(op.Start) },
+	"endTime":           func(op *operation, _ view) string { return op.stamp(op.End) },
 	"targetId":          func(op *operation, _ view) string { return strconv.FormatUint(op.targetID(), 10) },
 	"targetLink":        (*operation).targetLink,
 }
@@ -234,17 +255,17 @@ func (op *operation) targetID() uint64 {
 
 func (op *operation) targetLink(v view) string {
 	if op.target == nil {
-		return v.link(op.project.id, fmt.Sprintf("/global/firewalls/rule-%d", op.seq))
+		return v.link(op.project.id, "/global/"+cmp.Or(op.path, fmt.Sprintf("firewalls/rule-%d", op.seq)))
 	}
 	return op.target.link(v)
 }
 
 func (op *operation) json(v view) operationJSON {
-	start := timestamp(op.Start)
+	start := op.stamp(op.Start)
 	out := operationJSON{
 		Kind: "compute#operation", ID: op.id, Name: op.Name, ClientOperationID: op.RequestID, OperationType: op.Kind,
 		TargetLink: op.targetLink(v), TargetID: op.targetID(), Status: op.status(), Progress: op.progress(),
-		User: serviceAccount(op.project.id), InsertTime: start, StartTime: start, EndTime: timestamp(op.End),
+		User: op.User, InsertTime: start, StartTime: start, EndTime: op.stamp(op.End),
 		SelfLink: v.link(op.project.id, "/global/operations/"+op.Name),
 	}
 	if op.Err != nil {

@@ -70,8 +70,15 @@ func (s *Server) sweep(p *project, now time.Time) {
 		return
 	}
 	p.swept = now
+	p.forget(func(op *operation) bool { return s.expired(op, now) })
+	memory := max(deletedRouteMemory, s.cfg.Behavior.RouteListLag)
+	p.routeList.removeFunc(func(r *route) bool { return r.State == Absent && now.Sub(r.gone) > memory })
+}
+
+// forget drops the operations that are gone.
+func (p *project) forget(gone func(*operation) bool) {
 	p.operationList.removeFunc(func(op *operation) bool {
-		if !s.expired(op, now) {
+		if !gone(op) {
 			return false
 		}
 		delete(p.operations, op.Name)
@@ -81,8 +88,6 @@ func (s *Server) sweep(p *project, now time.Time) {
 		op.listed = rendering{}
 		return true
 	})
-	memory := max(deletedRouteMemory, s.cfg.Behavior.RouteListLag)
-	p.routeList.removeFunc(func(r *route) bool { return r.State == Absent && now.Sub(r.gone) > memory })
 }
 
 var projectSchema = mustMask("kind,id,name,description,selfLink,creationTimestamp,quotas(metric,limit,usage,owner)," +

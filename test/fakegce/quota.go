@@ -22,6 +22,9 @@ const (
 // [Server.AddForeignOperations] do.
 const Neighbour = "neighbour"
 
+// NeighbourUser is the principal of [Neighbour]'s operations.
+const NeighbourUser = "neighbour@example.test"
+
 // A filtered list pays one unit of filterOverhead per filterOverheadStep
 // resources that it discards. Google does not raise the limit.
 const (
@@ -59,18 +62,27 @@ func (q Quotas) limit(group QuotaGroup) int {
 
 // Spend makes one call of that many tokens as [Neighbour], in the default
 // project and region, and reports whether the quota allowed it. The ledger has
-// the call, without a method.
+// the call, without a method. The log does not show it, as it shows no bad
+// request; [Principal.Write] makes a write that it shows.
 func (s *Server) Spend(group QuotaGroup, tokens int) bool {
 	defer s.lock()()
-	rec := &Call{Request: Request{Caller: Neighbour, Project: s.cfg.Project}, Group: group, Tokens: tokens, Status: http.StatusOK}
-	s.stamp(rec)
-	rec.End = rec.Time
-	s.ledger.calls = append(s.ledger.calls, rec)
-	err := s.charge(s.project(""), rec, s.defaultKey(group).region)
+	rec := &Call{Request: Request{Caller: Neighbour, Project: s.cfg.Project}, Group: group, Tokens: tokens}
+	return s.callDirectly(rec, func() *Error { return nil }) == nil
+}
+
+// callDirectly makes a call that needs no credentials, takes no time and meets
+// no fault: it is entered, charged and run. It needs the lock.
+func (s *Server) callDirectly(rec *Call, run func() *Error) *Error {
+	s.enter(computeService, rec)
+	rec.End, rec.Status = rec.Time, http.StatusOK
+	err := s.charge(s.project(rec.Project), rec, s.defaultKey(rec.Group).region)
+	if err == nil {
+		err = run()
+	}
 	if err != nil {
 		rec.Status, rec.Refusal = err.Status, err.Kind
 	}
-	return err == nil
+	return err
 }
 
 // ExhaustQuota uses up what is left of this minute's quota in the default
@@ -88,9 +100,14 @@ func (s *Server) defaultKey(group QuotaGroup) quotaKey {
 	return quotaKey{group: group}
 }
 
+// minuteOf returns when, on the process's clock, the quota window around t began.
+func (s *Server) minuteOf(t time.Time) time.Time {
+	return t.Add(s.cfg.ClockSkew).Truncate(s.cfg.Quotas.Minute).Add(-s.cfg.ClockSkew)
+}
+
 // usage returns what the project has spent in the present minute.
 func (s *Server) usage(p *project, now time.Time) map[quotaKey]int {
-	if minute := now.Truncate(s.cfg.Quotas.Minute); !minute.Equal(p.minute) {
+	if minute := s.minuteOf(now); !minute.Equal(p.minute) {
 		p.minute = minute
 		clear(p.used)
 	}

@@ -36,6 +36,7 @@ type Route struct {
 
 	// The Server sets the rest. Creator is empty after PutRoute, and FinishedAt
 	// is zero until the insert has taken effect.
+	ID         uint64
 	State      RouteState
 	Creator    string
 	FinishedAt time.Time
@@ -71,8 +72,9 @@ func routePath(project, name string) string { return "projects/" + project + "/g
 
 // newRoute makes a route that is not stored yet.
 func (s *Server) newRoute(spec Route) *route {
-	spec.State, spec.FinishedAt = Absent, time.Time{}
-	return &route{entry: s.newEntry(spec.Name), Route: spec, network: s.network(spec.Project, spec.Network)}
+	e := s.newEntry(spec.Name)
+	spec.ID, spec.State, spec.FinishedAt = e.id, Absent, time.Time{}
+	return &route{entry: e, Route: spec, network: s.network(spec.Project, spec.Network)}
 }
 
 func (s *Server) addRoute(r *route, state RouteState) {

@@ -127,7 +127,7 @@ var routeFields = filterFields[*route]{
 	"destRange":         func(r *route, _ view) string { return r.Dest.String() },
 	"priority":          func(r *route, _ view) string { return strconv.Itoa(r.Priority) },
 	"nextHopIp":         func(r *route, _ view) string { return text(r.NextHopIP) },
-	"creationTimestamp": func(r *route, _ view) string { return timestamp(r.created) },
+	"creationTimestamp": func(r *route, _ view) string { return r.stamp(r.created) },
 	"nextHopInstance":   (*route).instanceLink,
 	"selfLink":          (*route).link,
 }

@@ -22,19 +22,18 @@ type Server struct {
 	turn sync.Mutex
 	mu   sync.RWMutex
 
-	cfg       Config
-	denied    map[string]bool // the permissions behind cfg.Denied
-	fault     func(Request) *Fault
-	authFault func(Request) *Fault
-	observer  func(Event)
+	cfg      Config
+	denied   map[string]bool // the permissions behind cfg.Denied
+	faults   [services]func(Request) *Fault
+	observer func(Event)
 
 	rand     *rand.Rand
 	seq      uint64
 	timers   map[*time.Timer]struct{}
-	tokens   map[string]time.Time // to expiry
-	projects map[string]*project  // by ID and by number
-	zones    []string             // sorted
-	byDest   []*route             // the static routes that exist, in compareDest order
+	tokens   map[string]grant
+	projects map[string]*project // by ID and by number
+	zones    []string            // sorted
+	byDest   []*route            // the static routes that exist, in compareDest order
 	ledger   ledger
 }
 
@@ -47,7 +46,7 @@ func New(cfg Config) *Server {
 		denied:   deniedPermissions(cfg.Denied),
 		rand:     rand.New(rand.NewPCG(cfg.Seed, 0)),
 		timers:   map[*time.Timer]struct{}{},
-		tokens:   map[string]time.Time{},
+		tokens:   map[string]grant{},
 		projects: map[string]*project{},
 		ledger:   ledger{byCaller: map[string]*gauge{}},
 	}
@@ -163,5 +162,5 @@ func (s *Server) sleep(ctx context.Context, d time.Duration, wake <-chan struct{
 // newEntry numbers a new resource. It needs the lock.
 func (s *Server) newEntry(key string) entry {
 	s.seq++
-	return entry{key: key, seq: s.seq, id: s.rand.Uint64()>>1 | 1, created: time.Now()}
+	return entry{key: key, seq: s.seq, id: s.rand.Uint64()>>1 | 1, created: time.Now(), skew: s.cfg.ClockSkew}
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"strings"
 	"syscall"
+	"time"
 )
 
 // Where the Server's endpoints are, below its base URL.
@@ -19,7 +20,13 @@ const (
 	OAuthPath    = "/token"
 	TokenURLPath = "/token-url"
 
-	metadataPath = "/computeMetadata/v1/"
+	// ServiceUsagePath ends the endpoint for serviceusage/v1beta1, which adds the version itself.
+	ServiceUsagePath  = "/"
+	TokenExchangePath = "/v1/token"
+
+	metadataPath    = "/computeMetadata/v1/"
+	usagePath       = "/v1beta1/"
+	impersonatePath = "/v1/projects/-/serviceAccounts/"
 )
 
 const maxRequestBody = 1 << 20
@@ -120,17 +127,23 @@ func (s *Server) serve(r *http.Request, caller string) (reply, error) {
 		}
 	}
 	s.mu.RLock()
-	latency := s.cfg.Latency
+	latency, skew := s.cfg.Latency, s.cfg.ClockSkew
 	s.mu.RUnlock()
 
 	if err := s.sleep(r.Context(), latency/2, nil); err != nil {
 		return reply{}, err
 	}
 	serve := s.serveAuth
-	if strings.HasPrefix(r.URL.Path, "/compute/") {
+	switch {
+	case strings.HasPrefix(r.URL.Path, "/compute/"):
 		serve = s.serveCompute
+	case strings.HasPrefix(r.URL.Path, usagePath):
+		serve = s.serveUsage
 	}
 	rep, err := serve(r, body, caller)
+	if err == nil {
+		rep.header.Set("Date", time.Now().Add(skew).UTC().Format(http.TimeFormat))
+	}
 	if err := s.sleep(r.Context(), latency-latency/2, nil); err != nil {
 		return reply{}, err
 	}

@@ -11,13 +11,6 @@ const linkPrefix = "https://www.googleapis.com/compute/v1/projects/"
 // Compute writes times with the Pacific offset, never as Z.
 var pacific = time.FixedZone("PST", -8*60*60)
 
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.In(pacific).Format("2006-01-02T15:04:05.000-07:00")
-}
-
 // view is how one call wants resources written.
 type view struct {
 	// Links to project call it label.
@@ -86,5 +79,5 @@ type identityJSON struct {
 }
 
 func (e *entry) identity(kind, name, link string) identityJSON {
-	return identityJSON{Kind: "compute#" + kind, ID: e.id, CreationTimestamp: timestamp(e.created), Name: name, SelfLink: link}
+	return identityJSON{Kind: "compute#" + kind, ID: e.id, CreationTimestamp: e.stamp(e.created), Name: name, SelfLink: link}
 }

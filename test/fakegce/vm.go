@@ -38,6 +38,7 @@ type VM struct {
 	// These describe the first interface; see NIC.
 	NetworkProject, Network string
 	IP, IPv6                netip.Addr
+	ExternalIPv6            bool
 
 	MoreNICs []NIC
 }
@@ -50,6 +51,8 @@ type NIC struct {
 	IP netip.Addr
 	// IPv6, if set, makes the interface dual-stack, with the /96 around it.
 	IPv6 netip.Addr
+	// ExternalIPv6 reports IPv6 in ipv6AccessConfigs, and not as ipv6Address.
+	ExternalIPv6 bool
 }
 
 // Ref returns the VM's name in full.
@@ -98,7 +101,7 @@ func (s *Server) AddVM(spec VM) VM {
 	spec.Project, spec.Zone, spec.Status = ref.Project, ref.Zone, cmp.Or(spec.Status, VMRunning)
 
 	v := &vm{entry: s.newEntry(ref.Zone + "/" + ref.Name), VM: spec}
-	first := s.attach(v, NIC{spec.NetworkProject, spec.Network, spec.IP, spec.IPv6})
+	first := s.attach(v, NIC{spec.NetworkProject, spec.Network, spec.IP, spec.IPv6, spec.ExternalIPv6})
 	v.NetworkProject, v.Network, v.IP, v.MoreNICs = first.NetworkProject, first.Network, first.IP, nil
 	for _, more := range spec.MoreNICs {
 		v.MoreNICs = append(v.MoreNICs, s.attach(v, more))
@@ -196,13 +199,21 @@ type instanceJSON struct {
 }
 
 type nicJSON struct {
-	Name                     string `json:"name"`
-	Network                  string `json:"network"`
-	Subnetwork               string `json:"subnetwork,omitempty"`
-	NetworkIP                string `json:"networkIP"`
-	IPv6Address              string `json:"ipv6Address,omitempty"`
-	InternalIPv6PrefixLength int    `json:"internalIpv6PrefixLength,omitempty"`
-	StackType                string `json:"stackType"`
+	Name                     string             `json:"name"`
+	Network                  string             `json:"network"`
+	Subnetwork               string             `json:"subnetwork,omitempty"`
+	NetworkIP                string             `json:"networkIP"`
+	IPv6Address              string             `json:"ipv6Address,omitempty"`
+	InternalIPv6PrefixLength int                `json:"internalIpv6PrefixLength,omitempty"`
+	StackType                string             `json:"stackType"`
+	IPv6AccessType           string             `json:"ipv6AccessType,omitempty"`
+	IPv6AccessConfigs        []accessConfigJSON `json:"ipv6AccessConfigs,omitempty"`
+}
+
+type accessConfigJSON struct {
+	Type         string `json:"type"`
+	ExternalIPv6 string `json:"externalIpv6"`
+	PrefixLength int    `json:"externalIpv6PrefixLength"`
 }
 
 func (v *vm) json(w view) instanceJSON {
@@ -213,10 +224,14 @@ func (v *vm) json(w view) instanceJSON {
 	for i, n := range v.nics {
 		item := nicJSON{
 			Name: fmt.Sprintf("nic%d", i), Network: w.networkLink(n.NetworkProject, n.Network),
-			NetworkIP: n.IP.String(), IPv6Address: text(n.IPv6), StackType: stackType(n.IPv6.IsValid()),
+			NetworkIP: n.IP.String(), StackType: stackType(n.IPv6.IsValid()),
 		}
-		if n.IPv6.IsValid() {
-			item.InternalIPv6PrefixLength = vmIPv6Bits
+		switch {
+		case !n.IPv6.IsValid():
+		case n.ExternalIPv6:
+			item.IPv6AccessType, item.IPv6AccessConfigs = "EXTERNAL", []accessConfigJSON{{"DIRECT_IPV6", n.IPv6.String(), vmIPv6Bits}}
+		default:
+			item.IPv6AccessType, item.IPv6Address, item.InternalIPv6PrefixLength = "INTERNAL", n.IPv6.String(), vmIPv6Bits
 		}
 		for _, sub := range n.network.subnets {
 			if sub.Range.Contains(n.IP) {
@@ -233,7 +248,7 @@ var instanceFields = filterFields[*vm]{
 	"status":            func(v *vm, _ view) string { return string(v.Status) },
 	"zone":              func(v *vm, w view) string { return w.link(v.Project, "/zones/"+v.Zone) },
 	"canIpForward":      func(v *vm, _ view) string { return fmt.Sprint(!v.NoIPForward) },
-	"creationTimestamp": func(v *vm, _ view) string { return timestamp(v.created) },
+	"creationTimestamp": func(v *vm, _ view) string { return v.stamp(v.created) },
 }
 
 func (s *Server) reachable(zone string) bool { return !slices.Contains(s.cfg.UnreachableZones, zone) }
@@ -291,7 +306,9 @@ func (s *Server) aggregateInstances(c *call) ([]byte, *Error) {
 	}
 	for _, zone := range s.cfg.UnreachableZones {
 		out.warn("zones/"+zone, "UNREACHABLE", "The scope could not be reached.")
-		out.Unreachables = append(out.Unreachables, "zones/"+zone)
+		if !s.cfg.Behavior.UnreachableOnlyWarns {
+			out.Unreachables = append(out.Unreachables, "zones/"+zone)
+		}
 	}
 	for _, v := range vms {
 		scope := out.scope("zones/" + v.Zone)
