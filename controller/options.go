@@ -89,6 +89,8 @@ type Pacing struct {
 	// UnknownRangeHold is how long creates wait at the start for an operation
 	// whose range cannot be learnt.
 	UnknownRangeHold time.Duration
+	// News is the time between two reads of the [cloud.OperationLog].
+	News time.Duration
 	// Report is the time between two progress lines.
 	Report time.Duration
 	// Stall is how long nothing may progress before the provider's checks run.
@@ -107,6 +109,7 @@ func DefaultPacing() Pacing {
 		SweepGap:         2 * time.Second,
 		OperationLag:     3 * time.Second,
 		UnknownRangeHold: time.Minute,
+		News:             10500 * time.Millisecond,
 		Report:           10 * time.Second,
 		Stall:            time.Minute,
 	}

@@ -1,0 +1,148 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+)
+
+// Era orders the lives of routes. It begins as the cloud's time in seconds, and a
+// controller counts on from there, so no clock of ours comes into it.
+type Era int64
+
+// sameBatch is how far apart routes may be made and still count as equally old.
+const sameBatch Era = 5
+
+// Tenure is the time from a route's creation until it was last known to be wanted.
+type Tenure struct{ From, To Era }
+
+// TenureOf returns the tenure of a route of which only the cloud's word is known.
+func TenureOf(route cloud.Route) Tenure {
+	made := Era(route.Created.Unix())
+	return Tenure{made, made + sameBatch}
+}
+
+// Ballot is one of the cluster's routes, as the brake counts it.
+type Ballot struct {
+	cloud.Route
+	Tenure
+	// Unwanted is set if the route would be deleted although its Node was not seen
+	// to go, and Held if the brake has held it before.
+	Unwanted, Held bool
+}
+
+// Orphans returns, by name, the routes that would be deleted given proof, and those
+// that are another cluster's for all we know. Routes that settle a few at a time
+// must not slip past the brake, so those in doubt count as finished.
+func Orphans(rules plan.Rules, in plan.Input) (unwanted, outside map[string]bool) {
+	in.Name = func(plan.Claim) string { return "" } // creates are of no concern
+	in.Routes = slices.Clone(in.Routes)
+	for i, route := range in.Routes {
+		if route.State == plan.Unsure {
+			in.Routes[i].State = plan.Finished
+		}
+	}
+	unwanted, outside = map[string]bool{}, map[string]bool{}
+	for _, step := range rules.Decide(in).Steps {
+		if step.Unwanted() {
+			unwanted[step.Route.Name] = true
+		} else if step.Reason == plan.OutsideCluster {
+			outside[step.Route.Name] = true
+		}
+	}
+	return unwanted, outside
+}
+
+// HoldDeletes is the first half of the brake: it returns the names of the unwanted
+// routes to hold. An error says that every VM had to be taken to exist.
+//
+// A route that is held stays so while its VM exists, however few are left: Nodes
+// that return one by one must all find their routes.
+func HoldDeletes(ctx context.Context, provider cloud.Provider, rules plan.Rules, ballots []Ballot) (map[string]bool, error) {
+	var unwanted []cloud.Route
+	var suspects []Ballot
+	for _, b := range ballots {
+		if !b.Unwanted {
+			continue
+		}
+		if unwanted = append(unwanted, b.Route); b.Warning != cloud.VMGone && b.NextHop != (cloud.NextHop{}) {
+			suspects = append(suspects, b)
+		}
+	}
+	most := len(rules.Suspects(unwanted, len(ballots))) > 0
+	if !most && !wereMost(rules, suspects, ballots) {
+		suspects = slices.DeleteFunc(suspects, func(b Ballot) bool { return !b.Held })
+	}
+
+	var err error
+	if finder, ok := provider.(cloud.VMFinder); ok && len(suspects) > 0 {
+		var live map[cloud.NextHop]bool
+		if live, err = finder.LiveHops(ctx, routesOf(suspects)); err == nil {
+			suspects = slices.DeleteFunc(suspects, func(b Ballot) bool { return !live[b.NextHop] })
+		}
+	}
+	most = most || wereMost(rules, suspects, ballots)
+	held := map[string]bool{}
+	for _, b := range suspects {
+		if most || b.Held {
+			held[b.Name] = true
+		}
+	}
+	return held, err
+}
+
+// wereMost reports whether the suspects were most of the routes at any time. A
+// controller that is pointed at the wrong cluster would otherwise outvote the
+// evidence with its own work, before or after a restart.
+func wereMost(rules plan.Rules, suspects, all []Ballot) bool {
+	suspects = slices.SortedFunc(slices.Values(suspects), func(a, b Ballot) int { return cmp.Compare(a.To, b.To) })
+	made := make([]Era, len(all))
+	for i, b := range all {
+		made[i] = b.From
+	}
+	slices.Sort(made)
+	routes := routesOf(suspects)
+	for i, b := range suspects {
+		if existing, _ := slices.BinarySearch(made, b.To+1); len(rules.Suspects(routes[:i+1], existing)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func routesOf(ballots []Ballot) []cloud.Route {
+	routes := make([]cloud.Route, len(ballots))
+	for i, b := range ballots {
+		routes[i] = b.Route
+	}
+	return routes
+}
+
+// Spare is the second half of the brake. Working holds the Nodes whose condition
+// has the status False, whoever wrote it. If most of them have no route of ours, it
+// returns those.
+func Spare(rules plan.Rules, name Namer, working []*plan.Node, state Cloud) []*plan.Node {
+	routes := slices.Clone(state.Routes)
+	for _, node := range working {
+		for _, claim := range node.Claims() {
+			// An unfinished route may be unlisted.
+			if op, ok := state.Latest[name.First(claim)]; ok && !op.Done {
+				routes = append(routes, Expected(claim, op.RouteName))
+			}
+		}
+	}
+	return rules.Stranded(working, routes)
+}
+
+// OtherClusters returns a [plan.Input.OtherCluster], for as long as Nodes are spared.
+func OtherClusters(ctx context.Context, provider cloud.Provider) (func(plan.Claim) string, error) {
+	surveyor, ok := provider.(cloud.Surveyor)
+	if !ok {
+		return plan.OtherClusters(nil), nil
+	}
+	routes, err := surveyor.ForeignRoutes(ctx)
+	return plan.OtherClusters(routes), err
+}
