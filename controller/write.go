@@ -217,7 +217,7 @@ func (c *Controller) writeFailed(w *write, err *cloud.Error, at stage) {
 // request ID, and so says nothing of an earlier attempt.
 func turnedAway(kind cloud.Kind) bool {
 	switch kind {
-	case cloud.Transient, cloud.RateLimited, cloud.TooManyOperations, cloud.Denied, cloud.NoAccess:
+	case cloud.Transient, cloud.Busy, cloud.RateLimited, cloud.TooManyOperations, cloud.Denied, cloud.NoAccess:
 		return true
 	default:
 		return false

@@ -39,6 +39,11 @@ var errMalformed = errors.New("the reply is malformed")
 // call makes one request within the rate limits. It returns a reply that is not
 // nil, or a [*cloud.Error].
 func call[Reply any](ctx context.Context, p *Provider, m method, beforeSend func() error, do func(context.Context) (*Reply, error)) (*Reply, error) {
+	return callIn(ctx, p, p.networkProject(), m, beforeSend, do)
+}
+
+// callIn is call for a request to any project, which a remedy then names.
+func callIn[Reply any](ctx context.Context, p *Provider, project string, m method, beforeSend func() error, do func(context.Context) (*Reply, error)) (*Reply, error) {
 	// Fetch the access token first, so that requests do not bunch up behind it
 	// after they have paid.
 	if _, err := p.token(ctx); err != nil {
@@ -53,7 +58,7 @@ func call[Reply any](ctx context.Context, p *Provider, m method, beforeSend func
 		err = errMalformed // the body was JSON's null
 	}
 	if err != nil {
-		err = p.failure(m, charge, err)
+		err = p.failure(project, m, charge, err)
 	}
 	if charge.Admitted() && ctx.Err() == nil {
 		outcome.Report(p.options.Limits, charge, err)
@@ -61,12 +66,12 @@ func call[Reply any](ctx context.Context, p *Provider, m method, beforeSend func
 	return reply, err
 }
 
-func (p *Provider) failure(m method, charge *ratelimit.Call, err error) *cloud.Error {
+func (p *Provider) failure(project string, m method, charge *ratelimit.Call, err error) *cloud.Error {
 	if known, ok := errors.AsType[*cloud.Error](err); ok {
 		return known
 	}
 	if refusal, ok := errors.AsType[*googleapi.Error](err); ok {
-		return p.withRemedy(m, classify(m, parseRefusal(refusal)))
+		return p.withRemedyIn(project, m, classify(m, parseRefusal(refusal)))
 	}
 	failure := &cloud.Error{Kind: cloud.Transient, Message: m.name + ": " + p.describe(err), Err: err}
 	network, _ := errors.AsType[*net.OpError](err)
@@ -92,14 +97,18 @@ func (p *Provider) describe(err error) string {
 	return tidy(text)
 }
 
-func (p *Provider) withRemedy(m method, failure *cloud.Error) *cloud.Error {
-	project := "PROJECT"
+func (p *Provider) networkProject() string {
 	if s := p.site.Load(); s != nil {
-		project = s.NetworkProject
-		if m == instancesList {
-			project = s.Project
-		}
+		return s.NetworkProject
 	}
+	return "PROJECT"
+}
+
+func (p *Provider) withRemedy(m method, failure *cloud.Error) *cloud.Error {
+	return p.withRemedyIn(p.networkProject(), m, failure)
+}
+
+func (p *Provider) withRemedyIn(project string, m method, failure *cloud.Error) *cloud.Error {
 	switch {
 	case failure.Kind == cloud.Denied:
 		failure.Remedy = fmt.Sprintf("grant %s on project %s", m.permissions, project)

@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -108,7 +109,7 @@ func (e *examination) checkSubnetworksList() []cloud.Finding {
 func (e *examination) checkInstancesList() []cloud.Finding {
 	var needy []string
 	for _, node := range e.cluster.Nodes {
-		if node.ProviderID == "" && len(node.Ranges) > 0 {
+		if _, err := parseProviderID(node.ProviderID); errors.Is(err, cloud.ErrNeedsLookup) && len(node.Ranges) > 0 {
 			needy = append(needy, node.Name)
 		}
 	}
@@ -116,7 +117,7 @@ func (e *examination) checkInstancesList() []cloud.Finding {
 		return e.permitted(e.vmsErr, instancesList.permissions, e.site.Project, cloud.Warned,
 			"without it a Node needs a provider ID, and the brake takes every VM to exist")
 	}
-	findings := e.permitted(e.vmsErr, instancesList.permissions, e.site.Project, cloud.Failed, "a Node without a provider ID cannot be routed")
+	findings := e.permitted(e.vmsErr, instancesList.permissions, e.site.Project, cloud.Failed, "a Node without a gce:// provider ID cannot be routed")
 	findings[0].Nodes = needy
 	return findings
 }

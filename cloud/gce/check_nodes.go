@@ -79,48 +79,20 @@ func (e *examination) checkSubnets() []cloud.Finding {
 // errCannotTell means that the list of VMs says nothing about a Node.
 var errCannotTell = errors.New("the Node's VM is not among those that could be listed")
 
-// targetOf returns where a Node's routes lead, as the controller would find it.
-func (e *examination) targetOf(node cloud.Node) (cloud.Target, error) {
-	target, err := e.target(node)
-	if !errors.Is(err, cloud.ErrNeedsLookup) {
-		return target, err
-	}
-	if e.vmsErr != nil {
-		return target, errCannotTell
-	}
-	if target, err = e.site.match(node, e.vms); cloud.KindOf(err) == cloud.Transient {
-		err = errCannotTell
-	}
-	return target, err
-}
-
-// vmOf returns a Node's VM, or why it has none, or errCannotTell.
-func (e *examination) vmOf(node cloud.Node) (instance, error) {
-	target, err := e.targetOf(node)
-	if err != nil {
-		return instance{}, err
-	}
-	named, err := parseProviderID(node.ProviderID)
-	if err != nil { // the target was looked up
-		for _, vm := range e.vms.byName[vmName(node)] {
-			if vm.onNetwork && slices.Equal(vm.addresses, target.Addresses) {
-				return vm, nil
-			}
+// identify finds a Node's VM as the controller would. If that rests on VMs that
+// were not listed, it fails with errCannotTell and keeps the Node's own word.
+func (e *examination) identify(node cloud.Node) (instance, cloud.Found) {
+	vm, found := e.site.identify(node, func(project, _ string) inventory {
+		if e.vmsErr != nil || !e.site.isClusterProject(project) {
+			return inventory{doubt: errCannotTell}
 		}
-		return instance{}, errCannotTell
+		return e.vms
+	})
+	if errors.Is(found.Err, errPartialList) || errors.Is(found.Err, errCannotTell) {
+		found.Err = errCannotTell
+		found.Target, _ = e.target(node) // zero if the Node does not say
 	}
-	if e.vmsErr != nil || !e.site.isClusterProject(named.project) {
-		return instance{}, errCannotTell
-	}
-	for _, vm := range e.vms.byName[named.name] {
-		if vm.path.zone == named.zone {
-			return vm, nil
-		}
-	}
-	if e.vms.partial {
-		return instance{}, errCannotTell
-	}
-	return instance{}, &cloud.Error{Kind: cloud.NoVM, Message: fmt.Sprintf("%s does not exist", named.vm())}
+	return vm, found
 }
 
 // isClusterProject reports whether a project is the one whose VMs we list. Like
@@ -139,6 +111,8 @@ type vmState struct {
 	warning cloud.Warning
 	// err says why there is no VM.
 	err error
+	// misdescribed says what the Node has got wrong about its VM.
+	misdescribed string
 }
 
 // vmStates judges each Node that has a range by the list of VMs, or failing that
@@ -152,13 +126,14 @@ func (e *examination) vmStates() (states []vmState, unknown int) {
 		if len(node.Ranges) == 0 {
 			continue
 		}
-		vm, err := e.vmOf(node.Node)
-		state, known := vmState{node: node.Name, path: vm.path, err: err}, true
+		vm, found := e.identify(node.Node)
+		state, known := vmState{node: node.Name, path: vm.path, err: found.Err, misdescribed: found.Warning}, true
 		switch {
-		case err == nil:
+		case errors.Is(found.Err, errCannotTell):
+			state, known = stateByRoutes(node, found.Target, routesFor)
+		case errors.Is(found.Err, cloud.ErrForeignNode):
+		case vm.path.name != "":
 			state.warning = vm.warningFor(node.Ranges)
-		case errors.Is(err, errCannotTell):
-			state, known = e.stateByRoutes(node, routesFor)
 		default:
 			state.warning = cloud.VMGone
 		}
@@ -184,10 +159,9 @@ func (vm instance) warningFor(ranges []netip.Prefix) cloud.Warning {
 	return ""
 }
 
-func (e *examination) stateByRoutes(node cloud.ClusterNode, routesFor map[netip.Prefix][]cloud.Route) (state vmState, known bool) {
+func stateByRoutes(node cloud.ClusterNode, target cloud.Target, routesFor map[netip.Prefix][]cloud.Route) (state vmState, known bool) {
 	state.node = node.Name
 	state.path, _ = parseProviderID(node.ProviderID) // without one, no route leads to the target
-	target, _ := e.targetOf(node.Node)
 	for _, podRange := range node.Ranges {
 		for _, route := range routesFor[podRange] {
 			if target.ReachedBy(route.NextHop) && state.warning == "" {
@@ -218,8 +192,16 @@ func (e *examination) checkNodeVMs() []cloud.Finding {
 	gone := culprits{health: cloud.Failed, fault: "Nodes without a VM"}
 	stopped := culprits{health: cloud.Failed, fault: "Nodes whose VM is not running"}
 	off := culprits{health: cloud.Failed, fault: "Nodes whose VM has no address of their pod range's IP family on network " + e.site.Network}
+	alien := culprits{health: cloud.Warned, fault: "Nodes that are left alone"}
+	wrong := culprits{health: cloud.Warned, fault: "Nodes that are wrong about their VM"}
 	states, unknown := e.vmStates()
 	for _, s := range states {
+		if errors.Is(s.err, cloud.ErrForeignNode) {
+			alien.add(s.node, fmt.Sprintf("%s (%v)", s.node, s.err), "if they do run on Compute Engine, check project-id and network-name in --cloud-config, and name each Node after its VM")
+		}
+		if s.misdescribed != "" {
+			wrong.add(s.node, fmt.Sprintf("%s (%s)", s.node, s.misdescribed), "correct the kubelet's --provider-id or --node-ip, and register the Node again")
+		}
 		switch s.warning {
 		case cloud.VMGone:
 			example := s.node
@@ -234,7 +216,10 @@ func (e *examination) checkNodeVMs() []cloud.Finding {
 		case cloud.VMCannotForward:
 		}
 	}
-	return orPassed(vmsPassed("runs on the network", len(states), unknown), &gone, &stopped, &off)
+	if len(alien.cases) == len(states)+unknown {
+		alien.health, alien.fault = cloud.Failed, "no Node can be routed, since none has a VM here"
+	}
+	return orPassed(vmsPassed("runs on the network", len(states), unknown), &gone, &stopped, &off, &alien, &wrong)
 }
 
 func (e *examination) checkForwarding() []cloud.Finding {

@@ -134,7 +134,10 @@ func (p *Provider) examine(ctx context.Context, cluster cloud.Cluster) *examinat
 		e.now = time.Now()
 		return err
 	})
-	start(ratelimit.Read, &e.vmsErr, func(ctx context.Context) error { return p.listInstances(ctx, "", &e.vms) })
+	start(ratelimit.Read, &e.vmsErr, func(ctx context.Context) (err error) {
+		e.vms, err = p.listInstances(ctx, e.site.Project, "")
+		return err
+	})
 	start(ratelimit.Read, &e.networkErr, func(ctx context.Context) (err error) {
 		e.autoMode, err = p.readAutoMode(ctx)
 		return err

@@ -15,7 +15,7 @@ func (e *examination) checkShadowing() []cloud.Finding {
 	tagged := culprits{health: cloud.Warned, fault: "other routes that take a Node's traffic from VMs with certain tags"}
 	twins := culprits{health: cloud.Warned, fault: "other routes that lead to a Node as ours would, and will outlive it"}
 	for _, node := range e.cluster.Nodes {
-		target, err := e.targetOf(node.Node)
+		_, found := e.identify(node.Node)
 		for _, podRange := range node.Ranges {
 			for _, other := range e.routes.others {
 				if !other.shadows(podRange) {
@@ -23,7 +23,7 @@ func (e *examination) checkShadowing() []cloud.Finding {
 				}
 				fault := &shadows
 				switch {
-				case target.ReachedBy(other.NextHop), err != nil && other.NextHop.VM != "" && parsePath(string(other.NextHop.VM)).name == vmName(node.Node):
+				case found.Target.ReachedBy(other.NextHop), found.Err != nil && other.NextHop.VM != "" && parsePath(string(other.NextHop.VM)).name == vmName(node.Node):
 					fault = &twins
 				case other.tagged:
 					fault = &tagged

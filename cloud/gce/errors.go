@@ -55,6 +55,16 @@ func (r refusal) says(phrase string) bool {
 	return strings.Contains(strings.ToLower(r.message), phrase)
 }
 
+// aboutOneResource reports whether a refusal will pass and concerns no other route.
+func (r refusal) aboutOneResource() bool {
+	if r.because("resourceNotReady") {
+		// A network or a project that is not ready holds up every route.
+		return r.says("routes/") || r.says("instances/") || !r.says("network") && !r.says("projects/")
+	}
+	// In a reply, only the message tells a resource's rate from the project's.
+	return r.because("RESOURCE_OPERATION_RATE_EXCEEDED", "resourceInUseByAnotherResource") || r.says("rate exceeded for resource")
+}
+
 // parseRefusal reads the body itself, because the client library drops the
 // details of Compute Engine's errors.
 func parseRefusal(reply *googleapi.Error) refusal {
@@ -148,10 +158,10 @@ func classify(m method, r refusal) *cloud.Error {
 		}
 	case cloud.Conflict, cloud.NotFound:
 		failure.Effect = cloud.Unclear
-	case cloud.Transient:
+	case cloud.Transient, cloud.Busy:
 		if r.because("resourceNotReady") {
-			failure.Effect = cloud.Unclear // some operation is running on the route
-		} else if !r.inOperation && (r.unreadable || r.status != http.StatusBadRequest) {
+			failure.Effect = cloud.Unclear // some operation is running, and it may be ours
+		} else if failure.Kind == cloud.Transient && !r.inOperation && (r.unreadable || r.status != http.StatusBadRequest) {
 			failure.Effect = cloud.Unanswered
 		}
 	}
@@ -161,12 +171,14 @@ func classify(m method, r refusal) *cloud.Error {
 func kindOf(m method, r refusal) cloud.Kind {
 	missing := r.status == http.StatusNotFound || r.because("notFound", "RESOURCE_NOT_FOUND")
 	switch {
+	case r.aboutOneResource():
+		return cloud.Busy
 	case r.because("CONCURRENT_OPERATIONS_QUOTA_EXCEEDED"), strings.Contains(r.details["quotametric"], "concurrent_operations"):
 		return cloud.TooManyOperations
 	case r.because("quotaExceeded") && m == routesInsert && !r.says("per minute"):
 		return cloud.RouteQuotaFull
 	case r.status == http.StatusTooManyRequests,
-		r.because("rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded", "quotaExceeded", "RESOURCE_OPERATION_RATE_EXCEEDED"):
+		r.because("rateLimitExceeded", "userRateLimitExceeded", "dailyLimitExceeded", "quotaExceeded"):
 		return cloud.RateLimited
 	case r.status == http.StatusUnauthorized, r.because("accessNotConfigured", "SERVICE_DISABLED"):
 		return cloud.NoAccess
@@ -218,3 +230,6 @@ func tidy(text string) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// quote shows text from outside as a quotation.
+func quote(text string) string { return strconv.Quote(tidy(text)) }

@@ -2,7 +2,6 @@ package gce
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -14,10 +13,13 @@ import (
 	"github.com/routepace/routepace/cloud"
 )
 
-const instanceFields = "nextPageToken,unreachables," +
-	"items/*/instances(name,zone,status,canIpForward,networkInterfaces(network,networkIP,ipv6Address))"
+const instanceFields = "nextPageToken,unreachables,items/*/warning/code," +
+	"items/*/instances(name,zone,status,canIpForward,networkInterfaces(network,networkIP,ipv6Address,ipv6AccessConfigs/externalIpv6))"
 
-// instance is a VM of the cluster's project.
+// nicIPv6Bits is the length of the IPv6 range that every interface gets.
+const nicIPv6Bits = 96
+
+// instance is a VM.
 type instance struct {
 	path       resourcePath
 	running    bool
@@ -27,29 +29,40 @@ type instance struct {
 	addresses, elsewhere []netip.Addr
 }
 
-// inventory is a list of VMs by name. One name can be in several zones.
-type inventory struct {
-	byName map[string][]instance
-	// partial is set if some zone did not answer: absence then proves nothing.
-	partial bool
+// has reports whether an address is the VM's, on any network.
+func (vm instance) has(address netip.Addr) bool {
+	return covers(vm.addresses, address) || covers(vm.elsewhere, address)
 }
 
-// listInstances reads the VMs of one name in all zones, or all VMs if name is "".
-func (p *Provider) listInstances(ctx context.Context, name string, into *inventory) error {
+// covers reports whether an address belongs to one of the interfaces that have these.
+func covers(addresses []netip.Addr, address netip.Addr) bool {
+	return slices.ContainsFunc(addresses, func(own netip.Addr) bool {
+		return netip.PrefixFrom(own, min(own.BitLen(), nicIPv6Bits)).Contains(address)
+	})
+}
+
+// inventory is a list of one project's VMs by name. One name can be in several zones.
+type inventory struct {
+	byName map[string][]instance
+	// doubt says why the absence of a VM proves nothing, or is nil.
+	doubt error
+}
+
+var errPartialList = &cloud.Error{Kind: cloud.Transient, Message: instancesList.name + ": some zones did not answer"}
+
+// listInstances reads a project's VMs of one name in all zones, or all its VMs if name is "".
+func (p *Provider) listInstances(ctx context.Context, project, name string) (inventory, error) {
 	s := p.site.Load()
-	if into.byName == nil {
-		into.byName = map[string][]instance{}
-	}
 	// Older versions of the API fail the whole list for one unreachable zone unless
 	// asked not to. Newer ones have dropped the parameter, and their client its method.
 	var partial []googleapi.CallOption
 	if !p.partialByDefault.Load() {
 		partial = append(partial, googleapi.QueryParameter("returnPartialSuccess", "true"))
 	}
-	pages := 0
+	vms, pages := inventory{byName: map[string][]instance{}}, 0
 	err := eachPage(instancesList, func(token string) (string, error) {
-		page, err := call(ctx, p, instancesList, nil, func(ctx context.Context) (*compute.InstanceAggregatedList, error) {
-			list := p.service.Instances.AggregatedList(s.Project).MaxResults(pageSize).Fields(instanceFields)
+		page, err := callIn(ctx, p, project, instancesList, nil, func(ctx context.Context) (*compute.InstanceAggregatedList, error) {
+			list := p.service.Instances.AggregatedList(project).MaxResults(pageSize).Fields(instanceFields)
 			if name != "" {
 				list.Filter("name eq " + regexp.QuoteMeta(name))
 			}
@@ -62,35 +75,50 @@ func (p *Provider) listInstances(ctx context.Context, name string, into *invento
 			return "", err
 		}
 		pages++
-		into.partial = into.partial || len(page.Unreachables) > 0
+		if isPartial(page) {
+			vms.doubt = errPartialList
+		}
 		for scope, scoped := range page.Items {
 			for _, wire := range scoped.Instances {
 				if wire != nil {
-					into.add(s.instance(scope, wire))
+					vms.add(s.instance(project, scope, wire))
 				}
 			}
 		}
 		return page.NextPageToken, nil
 	})
 	if cloud.KindOf(err) == cloud.Invalid && strings.Contains(err.Error(), "returnPartialSuccess") && !p.partialByDefault.Swap(true) {
-		return p.listInstances(ctx, name, into)
+		return p.listInstances(ctx, project, name)
 	}
-	if err == nil && name == "" {
+	if err != nil {
+		return inventory{doubt: err}, err
+	}
+	if name == "" {
 		p.instancePages.Store(int64(pages))
 	}
-	return err
+	return vms, nil
+}
+
+// isPartial reports whether a page leaves out a zone, which it can say in two ways.
+func isPartial(page *compute.InstanceAggregatedList) bool {
+	for _, scoped := range page.Items {
+		if w := scoped.Warning; w != nil && (w.Code == "UNREACHABLE" || w.Code == "PARTIAL_SUCCESS") {
+			return true
+		}
+	}
+	return len(page.Unreachables) > 0
 }
 
 // add ignores a VM that shifting pages have shown twice.
-func (i *inventory) add(vm instance) {
+func (i inventory) add(vm instance) {
 	if !slices.ContainsFunc(i.byName[vm.path.name], func(other instance) bool { return other.path == vm.path }) {
 		i.byName[vm.path.name] = append(i.byName[vm.path.name], vm)
 	}
 }
 
-func (s *site) instance(scope string, wire *compute.Instance) instance {
+func (s *site) instance(project, scope string, wire *compute.Instance) instance {
 	vm := instance{
-		path:       resourcePath{project: s.Project, zone: parsePath(scope).name, collection: "instances", name: wire.Name},
+		path:       resourcePath{project: project, zone: parsePath(scope).name, collection: "instances", name: wire.Name},
 		running:    wire.Status == "RUNNING",
 		canForward: wire.CanIpForward,
 	}
@@ -102,7 +130,13 @@ func (s *site) instance(scope string, wire *compute.Instance) instance {
 		if s.isNetwork(nic.Network) {
 			vm.onNetwork, addresses = true, &vm.addresses
 		}
-		for _, text := range []string{nic.NetworkIP, nic.Ipv6Address} {
+		texts := []string{nic.NetworkIP, nic.Ipv6Address}
+		for _, access := range nic.Ipv6AccessConfigs {
+			if access != nil {
+				texts = append(texts, access.ExternalIpv6)
+			}
+		}
+		for _, text := range texts {
 			if address, err := netip.ParseAddr(text); err == nil {
 				*addresses = append(*addresses, address)
 			}
@@ -111,100 +145,39 @@ func (s *site) instance(scope string, wire *compute.Instance) instance {
 	return vm
 }
 
-// vmName returns the short name of a Node, which is what its VM is called.
-func vmName(node cloud.Node) string {
-	name, _, _ := strings.Cut(node.Name, ".")
-	return name
-}
-
-// FindVMs implements [cloud.VMFinder].
-func (p *Provider) FindVMs(ctx context.Context, nodes []cloud.Node) ([]cloud.Found, error) {
-	var names []string
-	for _, node := range nodes {
-		// A name that no VM can have never goes into a filter.
-		if name := vmName(node); resourceNamePattern.MatchString(name) {
-			names = append(names, name)
-		}
-	}
-	if int64(len(names)) > max(p.instancePages.Load(), 1) {
-		names = []string{""} // the whole list is cheaper
-	}
-	var vms inventory
-	for _, name := range names {
-		if err := p.listInstances(ctx, name, &vms); err != nil {
-			return nil, err
-		}
-	}
-	found := make([]cloud.Found, len(nodes))
-	for i, node := range nodes {
-		found[i].Target, found[i].Err = p.site.Load().match(node, vms)
-	}
-	return found, nil
-}
-
-// match picks the one VM that has the Node's name, is on our network and agrees
-// with the Node's internal addresses, if it has any.
-func (s *site) match(node cloud.Node, vms inventory) (cloud.Target, error) {
-	name, ips := vmName(node), node.InternalIPs()
-	named := vms.byName[name]
-	matches := slices.DeleteFunc(slices.Clone(named), func(vm instance) bool {
-		return !vm.onNetwork || len(ips) > 0 && !slices.ContainsFunc(ips, vm.has)
-	})
-	failure := &cloud.Error{Kind: cloud.NoVM, Remedy: "set the Node's spec.providerID, or delete the Node if its VM is gone"}
-	switch {
-	case len(matches) == 1 && (len(ips) > 0 || !vms.partial):
-		target := cloud.Target{Addresses: matches[0].addresses}
-		if s.isNetworkProject(s.Project) {
-			target.VM = matches[0].path.vm()
-		}
-		return target, nil
-	case len(matches) > 1:
-		failure.Kind = cloud.Invalid
-		failure.Message = fmt.Sprintf("%d VMs on network %s are named %q", len(matches), s.Network, name)
-	case vms.partial:
-		return cloud.Target{}, errPartialList()
-	case len(named) > 0:
-		failure.Message = fmt.Sprintf("no VM named %q is on network %s with the Node's InternalIP", name, s.Network)
-	default:
-		failure.Message = fmt.Sprintf("project %s has no VM named %q", s.Project, name)
-	}
-	return cloud.Target{}, failure
-}
-
-func (vm instance) has(address netip.Addr) bool {
-	return slices.Contains(vm.addresses, address) || slices.Contains(vm.elsewhere, address)
-}
-
-func errPartialList() error {
-	return &cloud.Error{Kind: cloud.Transient, Message: instancesList.name + ": some zones did not answer"}
-}
-
-// LiveHops implements [cloud.VMFinder].
+// LiveHops implements [cloud.VMFinder]. A next hop counts as live unless there
+// is proof that its VM is gone: the route's own warning, or a whole list of the
+// only project that the VM could be in.
 func (p *Provider) LiveHops(ctx context.Context, routes []cloud.Route) (map[cloud.NextHop]bool, error) {
-	var vms inventory
-	if err := p.listInstances(ctx, "", &vms); err != nil {
+	s := p.site.Load()
+	// A route names a VM of the network's project. An address may be that of a VM
+	// in any project that shares the network.
+	listable := s.isNetworkProject(s.Project)
+	vms, err := p.listInstances(ctx, s.Project, "")
+	if err != nil && (listable || mayPass(err)) {
 		return nil, err
 	}
-	if vms.partial {
-		return nil, errPartialList()
-	}
-	existing := map[cloud.NextHop]bool{}
+	seen := map[cloud.NextHop]bool{}
 	for _, named := range vms.byName {
 		for _, vm := range named {
-			existing[cloud.NextHop{VM: vm.path.vm()}] = true
+			seen[cloud.NextHop{VM: vm.path.vm()}] = listable
 			for _, address := range vm.addresses {
-				existing[cloud.NextHop{Address: address}] = true
+				seen[cloud.NextHop{Address: address}] = true
 			}
 		}
 	}
-	// Under Shared VPC a route to a VM by name leads into the network's project,
-	// which we have not listed.
-	s := p.site.Load()
-	shared := !s.isNetworkProject(s.Project)
 	live := make(map[cloud.NextHop]bool, len(routes))
 	for _, route := range routes {
 		hop := route.NextHop
-		live[hop] = existing[hop] || shared && hop.VM != ""
+		exists := seen[hop]
+		switch {
+		case exists, route.Warning == cloud.VMGone, hop == cloud.NextHop{}:
+		case hop.VM == "" || !listable:
+			exists = true
+		case vms.doubt != nil:
+			return nil, vms.doubt
+		}
+		live[hop] = live[hop] || exists
 	}
 	return live, nil
 }

@@ -26,7 +26,7 @@ const (
 var (
 	prefixPattern       = regexp.MustCompile(`^[a-z][-a-z0-9]*$`)
 	resourceNamePattern = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$`)
-	projectPattern      = regexp.MustCompile(`^[a-z0-9][-a-z0-9.:]*$`)
+	projectPattern      = regexp.MustCompile(`^[a-z0-9][-a-z0-9.:]{0,316}$`)
 
 	// nameSpace seeds derived route names. Changing it would orphan the names of
 	// operations that run across an upgrade.
@@ -99,18 +99,4 @@ func cutLast(path string) (rest, last string) {
 // vm leaves the project out: a route can only name a VM of its own project.
 func (r resourcePath) vm() cloud.VM {
 	return cloud.VM("zones/" + r.zone + "/instances/" + r.name)
-}
-
-// parseProviderID reads gce://PROJECT/ZONE/NAME.
-func parseProviderID(id string) (resourcePath, error) {
-	if !strings.HasPrefix(id, "gce:") {
-		return resourcePath{}, cloud.ErrForeignNode
-	}
-	rest, ok := strings.CutPrefix(id, "gce://")
-	parts := strings.Split(rest, "/")
-	if !ok || len(parts) != 3 || !projectPattern.MatchString(parts[0]) ||
-		!resourceNamePattern.MatchString(parts[1]) || !resourceNamePattern.MatchString(parts[2]) {
-		return resourcePath{}, fmt.Errorf("provider ID %q is not of the form gce://PROJECT/ZONE/NAME", tidy(id))
-	}
-	return resourcePath{project: parts[0], zone: parts[1], collection: "instances", name: parts[2]}, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/routepace/routepace/cloud"
 )
 
-const routeFields = "name,network,description,destRange,nextHopInstance,nextHopIp,creationTimestamp,warnings(code)"
+const routeFields = "id,name,network,description,destRange,nextHopInstance,nextHopIp,creationTimestamp,warnings(code)"
 
 // List implements [cloud.Provider].
 func (p *Provider) List(ctx context.Context) (cloud.Listing, error) {
@@ -156,7 +156,7 @@ func (p *Provider) routeOnNetwork(wire *compute.Route) (cloud.Route, bool) {
 	if err != nil || parsePath(wire.Network).name != p.site.Load().Network {
 		return cloud.Route{}, false
 	}
-	route := cloud.Route{Name: wire.Name, Range: podRange.Masked(), Warning: worstWarning(wire.Warnings), Created: parseTime(wire.CreationTimestamp)}
+	route := cloud.Route{ID: wire.Id, Name: wire.Name, Range: podRange.Masked(), Warning: worstWarning(wire.Warnings), Created: parseTime(wire.CreationTimestamp)}
 	if wire.NextHopInstance != "" {
 		route.NextHop.VM = parsePath(wire.NextHopInstance).vm()
 	} else if address, err := netip.ParseAddr(wire.NextHopIp); err == nil {

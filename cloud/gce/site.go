@@ -2,7 +2,6 @@ package gce
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -103,23 +102,4 @@ func (s *site) isNetwork(link string) bool {
 	}
 	undecidable := s.networkProjectID == "" && isNumber(path.project) != isNumber(s.NetworkProject)
 	return path.project == "" || undecidable || s.isNetworkProject(path.project)
-}
-
-// Target implements [cloud.Provider].
-func (p *Provider) Target(node cloud.Node) (cloud.Target, error) {
-	if node.ProviderID == "" {
-		return cloud.Target{}, cloud.ErrNeedsLookup
-	}
-	vm, err := parseProviderID(node.ProviderID)
-	if errors.Is(err, cloud.ErrForeignNode) {
-		return cloud.Target{}, err
-	}
-	if err != nil {
-		return cloud.Target{}, &cloud.Error{Kind: cloud.Invalid, Message: err.Error(), Remedy: "register the Node again with a correct spec.providerID"}
-	}
-	target := cloud.Target{Addresses: node.InternalIPs()}
-	if p.site.Load().isNetworkProject(vm.project) {
-		target.VM = vm.vm()
-	}
-	return target, nil
 }

@@ -263,7 +263,7 @@ func (d *removal) setback(err *cloud.Error, accepted bool) (pause time.Duration,
 		d.releaseSlot()
 		inUse, _, _ := d.limits.Slots.Usage()
 		d.limits.Slots.Shrink(inUse - d.unsent)
-	case cloud.RateLimited, cloud.Transient, cloud.Conflict, cloud.NotFound:
+	case cloud.RateLimited, cloud.Transient, cloud.Busy, cloud.Conflict, cloud.NotFound:
 	default:
 		// A denial after other deletes were accepted is about this route alone.
 		if err.Kind == cloud.NoAccess || err.Kind == cloud.Denied && !d.accepted {

@@ -1,0 +1,201 @@
+package gce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/routepace/routepace/cloud"
+)
+
+// Target implements [cloud.Provider]. It takes the Node's word wherever that
+// leaves one next hop, so that a new Node costs no call but its insert.
+func (p *Provider) Target(node cloud.Node) (cloud.Target, error) {
+	id, err := parseProviderID(node.ProviderID)
+	if err != nil {
+		return cloud.Target{}, err
+	}
+	target := p.site.Load().target(id, node.InternalIPs())
+	if ambiguous(target) {
+		return cloud.Target{}, cloud.ErrNeedsLookup
+	}
+	return target, nil
+}
+
+func (s *site) target(vm resourcePath, addresses []netip.Addr) cloud.Target {
+	if s.isNetworkProject(vm.project) {
+		return cloud.Target{VM: vm.vm(), Addresses: addresses}
+	}
+	return cloud.Target{Addresses: addresses}
+}
+
+// ambiguous reports whether a route would have to choose between the addresses
+// of several interfaces, of which only one is on our network.
+func ambiguous(target cloud.Target) bool {
+	return target.VM == "" && slices.ContainsFunc(target.Addresses, func(a netip.Addr) bool {
+		return slices.ContainsFunc(target.Addresses, func(b netip.Addr) bool { return a != b && a.Is4() == b.Is4() })
+	})
+}
+
+// FindVMs implements [cloud.VMFinder].
+func (p *Provider) FindVMs(ctx context.Context, nodes []cloud.Node) ([]cloud.Found, error) {
+	type query struct{ project, name string }
+	answers := map[query]inventory{}
+	wholeIsCheaper := int64(len(nodes)) > max(p.instancePages.Load(), 1)
+	var failure error
+	ask := func(project, name string) inventory {
+		q := query{project, name}
+		if wholeIsCheaper {
+			q.name = ""
+		}
+		if _, asked := answers[q]; !asked && failure == nil {
+			var err error
+			// A refusal concerns only the Nodes of its project.
+			if answers[q], err = p.listInstances(ctx, q.project, q.name); err != nil && mayPass(err) {
+				failure = err
+			}
+		}
+		return answers[q]
+	}
+	s := p.site.Load()
+	found := make([]cloud.Found, len(nodes))
+	for i, node := range nodes {
+		if _, found[i] = s.identify(node, ask); failure != nil {
+			return nil, failure
+		}
+	}
+	if len(found) > 0 && !slices.ContainsFunc(found, func(f cloud.Found) bool { return cloud.KindOf(f.Err) != cloud.Denied }) {
+		return nil, found[0].Err
+	}
+	return found, nil
+}
+
+// A directory returns an inventory that has a project's VMs of one name.
+type directory func(project, name string) inventory
+
+// vmName returns the short name of a Node, which is what its VM is called.
+func vmName(node cloud.Node) string {
+	name, _, _ := strings.Cut(node.Name, ".")
+	return name
+}
+
+// identify decides which VM a Node runs on. The VM is zero if it was not seen.
+func (s *site) identify(node cloud.Node, vms directory) (instance, cloud.Found) {
+	id, err := parseProviderID(node.ProviderID)
+	switch {
+	case err == nil:
+		return s.verify(node, id, vms)
+	case !errors.Is(err, cloud.ErrNeedsLookup):
+		return instance{}, cloud.Found{Err: err}
+	}
+	vm, err := s.byName(s.Project, vmName(node), node.InternalIPs(), vms)
+	switch {
+	case err == nil:
+		return vm, s.found(node, vm, "")
+	case node.ProviderID != "" && cloud.KindOf(err) == cloud.NoVM:
+		// A distribution gives the same kind of ID to machines anywhere.
+		err = fmt.Errorf("%w: its provider ID is %s, and %s", cloud.ErrForeignNode, quote(node.ProviderID), cloud.AsError(err).Message)
+	}
+	return instance{}, cloud.Found{Err: err}
+}
+
+// verify holds a Node's provider ID against the cloud. The ID counts unless it
+// names no VM on our network, or another VM has the Node's name and address.
+func (s *site) verify(node cloud.Node, id resourcePath, vms directory) (instance, cloud.Found) {
+	ips, listed := node.InternalIPs(), vms(id.project, id.name)
+	var named instance
+	for _, vm := range listed.byName[id.name] {
+		if vm.path.zone == id.zone {
+			named = vm
+		}
+	}
+	if named.onNetwork && named.fits(ips) {
+		return named, s.found(node, named, "")
+	}
+
+	exists := named.path.name != ""
+	fault := "names no VM"
+	if named.onNetwork {
+		fault = "names a VM without its InternalIP"
+	} else if exists {
+		fault = "names a VM that is not on network " + s.Network
+	}
+	fault = fmt.Sprintf("the Node's provider ID %s %s", quote(node.ProviderID), fault)
+	doubt := listed.doubt
+	// Without an address to go by, only a VM that is surely not the Node's is passed over.
+	if len(ips) > 0 || doubt == nil {
+		for _, guess := range []resourcePath{id, {project: s.Project, name: vmName(node)}} {
+			vm, err := s.byName(guess.project, guess.name, ips, vms)
+			if err == nil {
+				return vm, s.found(node, vm, fmt.Sprintf("%s; its VM is %s", fault, vm.path.providerID()))
+			}
+			if doubt == nil && errors.Is(err, errPartialList) {
+				doubt = err
+			}
+		}
+	}
+
+	switch word := s.target(id, ips); {
+	case named.onNetwork:
+		return named, s.found(node, named, "")
+	case doubt == nil || cloud.KindOf(doubt) == cloud.NotFound: // not even the project exists
+		return named, cloud.Found{Err: &cloud.Error{Kind: cloud.NoVM, Message: fault,
+			Remedy: "register the Node again with a correct spec.providerID, or delete it if its VM is gone"}}
+	case ambiguous(word) && cloud.KindOf(doubt) == cloud.Denied:
+		// Listing VMs is optional, so it must not be what a Node's route waits for.
+		return instance{}, cloud.Found{Target: word, Warning: fmt.Sprintf(
+			"the Node has several InternalIPs, and a new route leads to the first, which may not be on network %s: %v", s.Network, doubt)}
+	}
+	return instance{}, cloud.Found{Err: doubt}
+}
+
+// fits reports whether a VM agrees with a Node's internal addresses, if it has any.
+func (vm instance) fits(ips []netip.Addr) bool {
+	return len(ips) == 0 || slices.ContainsFunc(ips, vm.has)
+}
+
+// byName picks the one VM that has a name, is on our network and fits the addresses.
+func (s *site) byName(project, name string, ips []netip.Addr, vms directory) (instance, error) {
+	var listed inventory
+	if resourceNamePattern.MatchString(name) { // a name that no VM can have never goes into a filter
+		listed = vms(project, name)
+	}
+	named := listed.byName[name]
+	matches := slices.DeleteFunc(slices.Clone(named), func(vm instance) bool { return !vm.onNetwork || !vm.fits(ips) })
+	failure := &cloud.Error{Kind: cloud.NoVM, Remedy: "set the Node's spec.providerID, or delete the Node if its VM is gone"}
+	switch {
+	case len(matches) == 1 && (len(ips) > 0 || listed.doubt == nil):
+		return matches[0], nil
+	case len(matches) > 1:
+		failure.Kind = cloud.Invalid
+		failure.Message = fmt.Sprintf("%d VMs on network %s are named %q", len(matches), s.Network, name)
+	case listed.doubt != nil:
+		return instance{}, listed.doubt
+	case len(named) > 0:
+		failure.Message = fmt.Sprintf("no VM named %q is on network %s with the Node's InternalIP", name, s.Network)
+	default:
+		failure.Message = fmt.Sprintf("project %s has no VM named %q", project, name)
+	}
+	return instance{}, failure
+}
+
+// found returns the target of a Node whose VM is known. Of the Node's own
+// addresses it keeps those on our network, and puts them first.
+func (s *site) found(node cloud.Node, vm instance, warning string) cloud.Found {
+	ips := node.InternalIPs()
+	addresses := slices.DeleteFunc(slices.Clone(ips), func(ip netip.Addr) bool { return !covers(vm.addresses, ip) })
+	agrees := len(ips) == 0 || len(addresses) > 0
+	for _, address := range vm.addresses {
+		if !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	target := s.target(vm.path, addresses)
+	if warning == "" && target.VM == "" && !agrees {
+		warning = fmt.Sprintf("no InternalIP of the Node is its VM's on network %s, where the VM has %v", s.Network, vm.addresses)
+	}
+	return cloud.Found{Target: target, Warning: warning}
+}
