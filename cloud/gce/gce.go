@@ -40,7 +40,19 @@ type Options struct {
 	// Transport, if set, carries every request in place of the network.
 	Transport http.RoundTripper
 	Pacing    Pacing
+
+	// ProjectShare is the part of the project's write limit for all of its writers
+	// together. Zero turns sharing off.
+	ProjectShare float64
+	// ProjectWriteLimit is in writes a minute. Zero finds it out.
+	ProjectWriteLimit int
+	// QuotaEndpoint is the base URL of Service Usage, or [NoQuotaEndpoint]. Empty
+	// is Google's, unless Compute Engine's endpoint is a custom one.
+	QuotaEndpoint string
 }
+
+// NoQuotaEndpoint is the [Options.QuotaEndpoint] that turns Service Usage off.
+const NoQuotaEndpoint = "none"
 
 // Pacing holds the intervals at which operations are followed.
 type Pacing struct {

@@ -15,7 +15,7 @@ const (
 	statusDone = "DONE"
 
 	resultFields  = "name,status,insertTime,error,httpErrorStatusCode,httpErrorMessage"
-	subjectFields = resultFields + ",operationType,targetLink,endTime"
+	subjectFields = resultFields + ",operationType,targetLink,targetId,clientOperationId,user,endTime"
 
 	// maxOperationPages bounds a read of the newest operations. A busy project
 	// keeps up to two weeks of them.
@@ -24,7 +24,11 @@ const (
 )
 
 func (p *Provider) operation(wire *compute.Operation, action cloud.Action, routeName string) cloud.Operation {
-	op := cloud.Operation{ID: wire.Name, Action: action, RouteName: routeName, Started: parseTime(wire.InsertTime), Done: wire.Status == statusDone}
+	op := cloud.Operation{
+		ID: wire.Name, Action: action, RouteName: routeName,
+		RouteID: wire.TargetId, RequestID: wire.ClientOperationId, Principal: tidy(wire.User),
+		Started: parseTime(wire.InsertTime), Done: wire.Status == statusDone,
+	}
 	if op.Done {
 		if r, failed := operationRefusal(wire); failed {
 			op.Err = p.withRemedy(methodOf(action), classify(methodOf(action), r))
@@ -49,10 +53,13 @@ func (p *Provider) Wait(ctx context.Context, op cloud.Operation) error {
 func (p *Provider) Operations(ctx context.Context) ([]cloud.Operation, error) {
 	var ops []cloud.Operation
 	seen := map[string]bool{}
-	recent := time.Now().Add(-p.options.Pacing.RecentOperation)
+	var recent time.Time // by the cloud's clock, which has reached the newest operation's start
 	// collect reports whether the page has anyone's running or recent operation.
 	collect := func(page *compute.OperationList) (fresh bool) {
 		for _, wire := range page.Items {
+			if wire != nil && recent.IsZero() {
+				recent = parseTime(wire.InsertTime).Add(-p.options.Pacing.RecentOperation)
+			}
 			if wire == nil || wire.Status == statusDone && !parseTime(wire.EndTime).After(recent) {
 				continue
 			}

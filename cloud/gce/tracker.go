@@ -20,6 +20,8 @@ const (
 	maxMisses = 8
 	// After maxPollFailures in a row, a way of asking counts as broken.
 	maxPollFailures = 3
+	// A list that takes as long as slowPolls intervals counts as broken too.
+	slowPolls = 4
 )
 
 // tracker follows all pending operations: singly while they are few or the list

@@ -20,7 +20,14 @@ func (t *tracker) pollList(ctx context.Context) {
 			return
 		}
 		if unseen := t.toList(); len(unseen) > 0 {
+			slow := time.AfterFunc(slowPolls*t.provider.options.Pacing.Poll, func() {
+				t.mu.Lock()
+				t.listFailures = max(t.listFailures, maxPollFailures)
+				t.mu.Unlock()
+				t.nudge()
+			})
 			err := t.readList(ctx, unseen)
+			slow.Stop()
 			if ctx.Err() != nil {
 				return
 			}

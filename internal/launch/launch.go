@@ -30,6 +30,9 @@ type Params struct {
 	// ReconcilePeriod are ignored in favour of Shared's.
 	Settings setup.Settings
 	Shared   cpconfig.KubeCloudSharedConfiguration
+	// PeriodGiven says that Shared's RouteReconciliationPeriod is no default. It
+	// then holds even while the operation log is unbroken.
+	PeriodGiven bool
 	// Nodes watches all Nodes. The caller runs it.
 	Nodes cache.SharedInformer
 	// Provider, if set, is used in place of cloud/gce with Shared's --cloud-config.
@@ -51,6 +54,9 @@ func (p Params) settings() setup.Settings {
 	settings.ClusterName = p.Shared.ClusterName
 	settings.ClusterCIDR = p.Shared.ClusterCIDR
 	settings.ReconcilePeriod = p.Shared.RouteReconciliationPeriod.Duration
+	if p.PeriodGiven {
+		settings.QuietReconcilePeriod = 0
+	}
 	return settings
 }
 

@@ -18,6 +18,10 @@ func (s *Settings) GCEOptions(limits *ratelimit.Limits) gce.Options {
 		IdleTimeout:    s.IdleTimeout,
 		PingTimeout:    s.PingTimeout,
 		Pacing:         s.GCEPacing,
+
+		ProjectShare:      s.ProjectShare,
+		ProjectWriteLimit: s.ProjectWriteLimit,
+		QuotaEndpoint:     s.QuotaEndpoint,
 	}
 }
 
@@ -36,5 +40,7 @@ func (s *Settings) ControllerOptions(provider cloud.Provider, limits *ratelimit.
 		Retry:            s.Retry,
 		Pacing:           s.ControllerPacing,
 		DryRun:           s.DryRun,
+
+		QuietReconcilePeriod: s.QuietReconcilePeriod,
 	}, err
 }

@@ -19,6 +19,9 @@ type Settings struct {
 	ClusterName     string
 	ClusterCIDR     string
 	ReconcilePeriod time.Duration
+	// QuietReconcilePeriod takes ReconcilePeriod's place while the operation log is
+	// unbroken. It must be zero if --route-reconciliation-period was given.
+	QuietReconcilePeriod time.Duration
 
 	Limits           ratelimit.Config
 	Retry            ratelimit.Backoff
@@ -26,6 +29,10 @@ type Settings struct {
 	OperationTimeout time.Duration
 	IdleTimeout      time.Duration
 	PingTimeout      time.Duration
+
+	ProjectShare      float64
+	ProjectWriteLimit int
+	QuotaEndpoint     string
 
 	NodeSelector  string
 	IPFamilies    []string
@@ -40,8 +47,9 @@ type Settings struct {
 // the last default quota that Google published.
 func Defaults() Settings {
 	return Settings{
-		ClusterName:     "kubernetes",
-		ReconcilePeriod: time.Minute,
+		ClusterName:          "kubernetes",
+		ReconcilePeriod:      time.Minute,
+		QuietReconcilePeriod: 10 * time.Minute,
 		Limits: ratelimit.Config{
 			Read:        ratelimit.Budget{QPS: 4, Burst: 20},
 			Write:       ratelimit.Budget{QPS: 12, Burst: 30},
@@ -55,6 +63,7 @@ func Defaults() Settings {
 		OperationTimeout: 30 * time.Minute,
 		IdleTimeout:      4 * time.Second,
 		PingTimeout:      3 * time.Second,
+		ProjectShare:     0.8,
 		IPFamilies:       []string{all},
 		BrakeFraction:    0.5,
 		ControllerPacing: controller.DefaultPacing(),
@@ -75,7 +84,10 @@ func (s *Settings) AddFlags(fs *pflag.FlagSet) {
 	budget(&s.Limits.Write, ratelimit.Write, "creating and deleting routes")
 	budget(&s.Limits.Poll, ratelimit.Poll, "following operations (a list costs 1, a wait 2)")
 	fs.IntVar(&s.Limits.MaxInFlight, "route-max-in-flight", s.Limits.MaxInFlight, "The most route operations to have running at once.")
-	fs.Float64Var(&s.Limits.QuotaShare, "route-quota-share", s.Limits.QuotaShare, "The part of a rate quota to use, once a refusal has named its size. Above 0, at most 1.")
+	fs.Float64Var(&s.Limits.QuotaShare, "route-quota-share", s.Limits.QuotaShare, "The part of a rate quota to use for 10 minutes after a refusal has named its size, and of the read quota for all route controllers together. Above 0, at most 1.")
+	fs.Float64Var(&s.ProjectShare, "route-project-share", s.ProjectShare, "The part of the project's write limit for all of its writers together. Route controllers divide what the others leave. At most 1; 0 turns sharing off.")
+	fs.IntVar(&s.ProjectWriteLimit, "route-project-write-limit", s.ProjectWriteLimit, "The project's limit of writes a minute. 0 finds it out.")
+	fs.StringVar(&s.QuotaEndpoint, "route-quota-endpoint", s.QuotaEndpoint, "The base URL of the Service Usage API, which knows the project's limits, or "+gce.NoQuotaEndpoint+". Empty is Google's, unless Compute Engine's endpoint is set.")
 
 	fs.DurationVar(&s.Retry.Initial, "route-retry-initial-delay", s.Retry.Initial, "The delay after a route's first failure. It doubles with each further one.")
 	fs.DurationVar(&s.Retry.Max, "route-retry-max-delay", s.Retry.Max, "The longest delay between two attempts at a route.")

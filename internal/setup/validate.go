@@ -5,15 +5,21 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"net/url"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/routepace/routepace/cloud/gce"
 	"github.com/routepace/routepace/controller/plan"
 	"github.com/routepace/routepace/ratelimit"
 )
+
+// MaxDuration is ten years. It is as good as for ever, and leaves the sums and
+// multiples of duration flags far from overflowing.
+const MaxDuration = 10 * 365 * 24 * time.Hour
 
 // Validate returns an error for every bad value, each naming its flag.
 func (s *Settings) Validate() error {
@@ -37,6 +43,11 @@ func (s *Settings) ValidateLimits() error {
 	}
 	require(s.Limits.MaxInFlight > 0, "route-max-in-flight", "at least 1", s.Limits.MaxInFlight)
 	require(s.Limits.QuotaShare > 0 && s.Limits.QuotaShare <= 1, "route-quota-share", "above 0 and at most 1", s.Limits.QuotaShare)
+	require(s.ProjectShare >= 0 && s.ProjectShare <= 1, "route-project-share", "from 0 to 1", s.ProjectShare)
+	require(s.ProjectWriteLimit >= 0, "route-project-write-limit", "0 or more", s.ProjectWriteLimit)
+	if !validQuotaEndpoint(s.QuotaEndpoint) { // not echoed, since it may hold a password
+		errs = append(errs, fmt.Errorf("--route-quota-endpoint must be %s, or an http or https URL with no user, query or fragment", gce.NoQuotaEndpoint))
+	}
 	for _, duration := range []struct {
 		flag  string
 		value time.Duration
@@ -50,10 +61,19 @@ func (s *Settings) ValidateLimits() error {
 		{"route-connection-ping-timeout", s.PingTimeout},
 	} {
 		require(duration.value > 0, duration.flag, "longer than 0", duration.value)
+		require(duration.value <= MaxDuration, duration.flag, fmt.Sprintf("at most %.0fh", MaxDuration.Hours()), duration.value)
 	}
 	require(s.Retry.Max <= 0 || s.Retry.Max >= s.Retry.Initial, "route-retry-max-delay",
 		fmt.Sprintf("at least --route-retry-initial-delay (%v)", s.Retry.Initial), s.Retry.Max)
 	return errors.Join(errs...)
+}
+
+func validQuotaEndpoint(text string) bool {
+	if text == "" || text == gce.NoQuotaEndpoint {
+		return true
+	}
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && u.User == nil && !strings.ContainsAny(text, "?#")
 }
 
 // Rules parses the flags that the planner obeys.

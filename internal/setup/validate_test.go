@@ -21,7 +21,7 @@ func validate(args ...string) error {
 }
 
 func TestBadValueNamesItsFlag(t *testing.T) {
-	rates, durations := []string{"0", "-1", "NaN", "+Inf"}, []string{"0", "-1s"}
+	rates, durations := []string{"0", "-1", "NaN", "+Inf"}, []string{"0", "-1s", "2562047h"}
 	for flag, values := range map[string][]string{
 		"route-read-qps": rates, "route-write-qps": rates, "route-poll-qps": rates,
 		"route-read-burst": {"1"}, "route-write-burst": {"0"}, "route-poll-burst": {"1", "-1"},
@@ -29,7 +29,10 @@ func TestBadValueNamesItsFlag(t *testing.T) {
 		"route-quota-share":    {"0", "1.1", "NaN"},
 		"route-brake-fraction": {"0", "-0.5", "1.1", "NaN"},
 
-		"route-reconciliation-period": durations, "route-retry-initial-delay": {"0", "2m"}, "route-retry-max-delay": {"0", "1ms"},
+		"route-project-share": {"-0.1", "1.1", "NaN"}, "route-project-write-limit": {"-1"},
+		"route-quota-endpoint": {"off", "127.0.0.1:80", "ftp://127.0.0.1", "http://", "http://me:secret@127.0.0.1", "http://127.0.0.1/?key=1"},
+
+		"route-reconciliation-period": durations, "route-retry-initial-delay": {"0", "2m"}, "route-retry-max-delay": {"0", "1ms", "2562047h"},
 		"route-request-timeout": durations, "route-operation-timeout": durations,
 		"route-connection-idle-timeout": durations, "route-connection-ping-timeout": durations,
 
@@ -48,6 +51,7 @@ func TestBadValueNamesItsFlag(t *testing.T) {
 func TestGoodValues(t *testing.T) {
 	for _, arg := range []string{
 		"--route-write-qps=0.01", "--route-write-burst=1", "--route-quota-share=1", "--route-brake-fraction=1",
+		"--route-project-share=0", "--route-quota-endpoint=none", "--route-quota-endpoint=http://127.0.0.1:8080", "--route-request-timeout=87600h",
 		"--route-ip-families=ipv4, IPv6", "--route-node-selector=pool in (a,b)", "--cluster-cidr=fd00::/48, 10.64.0.1/10",
 	} {
 		if err := validate(arg); err != nil {

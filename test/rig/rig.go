@@ -5,12 +5,13 @@ package rig
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/cloud/gce"
 	"github.com/routepace/routepace/controller"
 	"github.com/routepace/routepace/internal/setup"
@@ -27,14 +28,18 @@ type Config struct {
 	// Client returns a new API client, which is to stop working when done closes.
 	Client func(done <-chan struct{}) kubernetes.Interface
 
-	// Registry and AdjustGCE are optional.
+	// The rest is optional.
 	Registry  controller.Registry
 	AdjustGCE func(*gce.Options)
+	// WrapProvider returns what the controller gets in the provider's place. To
+	// keep the optional interfaces, embed the provider.
+	WrapProvider func(*gce.Provider) cloud.Provider
 }
 
 // Process is a running controller.
 type Process struct {
 	Controller *controller.Controller
+	Provider   *gce.Provider
 	Limits     *ratelimit.Limits
 
 	cancel  context.CancelFunc
@@ -55,17 +60,12 @@ func Start(ctx context.Context, config Config) (*Process, error) {
 	gceOptions.Project, gceOptions.Network = config.Cloud.Config().Project, config.Cloud.Config().Network
 	// The transport answers for every host, the metadata server's too, and dials none.
 	gceOptions.Endpoint = "http://127.0.0.1" + fakegce.APIPath
+	gceOptions.QuotaEndpoint = cmp.Or(gceOptions.QuotaEndpoint, "http://127.0.0.1/")
 	gceOptions.Transport = config.Cloud.TransportFor(cmp.Or(config.Caller, config.Settings.ClusterName))
 	if config.AdjustGCE != nil {
 		config.AdjustGCE(&gceOptions)
 	}
-	provider, gceErr := gce.New(ctx, gceOptions)
-	options, err := config.Settings.ControllerOptions(provider, p.Limits, nodes)
-	options.Registry = config.Registry
-	if err = errors.Join(gceErr, err); err == nil {
-		p.Controller, err = controller.New(options)
-	}
-	if err != nil {
+	if err := p.build(ctx, config, gceOptions, nodes); err != nil {
 		cancel()
 		return nil, err
 	}
@@ -74,6 +74,23 @@ func Start(ctx context.Context, config Config) (*Process, error) {
 	p.running.Go(func() { nodes.RunWithContext(ctx) })
 	p.running.Go(func() { p.err = p.Controller.Run(ctx, clients) })
 	return p, nil
+}
+
+func (p *Process) build(ctx context.Context, config Config, gceOptions gce.Options, nodes cache.SharedInformer) (err error) {
+	if p.Provider, err = gce.New(ctx, gceOptions); err != nil {
+		return err
+	}
+	var provider cloud.Provider = p.Provider
+	if config.WrapProvider != nil {
+		provider = config.WrapProvider(p.Provider)
+	}
+	options, err := config.Settings.ControllerOptions(provider, p.Limits, nodes)
+	if err != nil {
+		return err
+	}
+	options.Registry = config.Registry
+	p.Controller, err = controller.New(options)
+	return err
 }
 
 // Stop ends the process as a kill would, with no draining, and waits for its

@@ -32,7 +32,7 @@ func TestSpeedScalesEveryDurationAndRate(t *testing.T) {
 	// A float may be a rate, so a new one has to be put here.
 	floatFactors := map[string]float64{
 		".Limits.Read.QPS": 10, ".Limits.Write.QPS": 10, ".Limits.Poll.QPS": 10,
-		".Limits.QuotaShare": 1, ".BrakeFraction": 1,
+		".Limits.QuotaShare": 1, ".BrakeFraction": 1, ".ProjectShare": 1,
 	}
 	life := setup.Defaults()
 	for _, field := range leaves(&life) {
