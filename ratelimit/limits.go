@@ -189,13 +189,15 @@ type Status struct {
 	Refusal error
 	// Limit says which limit and which flag keep Current below Configured, if it is.
 	Limit string
+	// Waiting is set while a call waits for the bucket.
+	Waiting bool
 }
 
 // Status returns the state of a class's bucket.
 func (l *Limits) Status(class Class) Status {
 	bucket := l.buckets[class]
 	ceiling, current := bucket.rates()
-	status := Status{Configured: l.config.budgets()[class].QPS, Ceiling: ceiling, Current: current}
+	status := Status{Configured: l.config.budgets()[class].QPS, Ceiling: ceiling, Current: current, Waiting: len(bucket.turn) > 0}
 	if !bucket.gate.Deserted() {
 		status.Refusal = bucket.gate.Reason()
 	}
