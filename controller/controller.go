@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,69 +12,79 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/cloud"
-	"github.com/routepace/routepace/ratelimit"
+	"github.com/routepace/routepace/controller/internal/nodestatus"
+	"github.com/routepace/routepace/controller/internal/report"
+	"github.com/routepace/routepace/controller/internal/retry"
+	"github.com/routepace/routepace/controller/internal/routetable"
 )
 
 // Controller is the route controller. It runs once.
 type Controller struct {
 	options Options
-	metrics *instruments
-
-	// Set by Run, before anything reads them.
-	clients  Clients
-	recorder record.EventRecorder
-	log      klog.Logger
-	workers  sync.WaitGroup
-	// ranges holds what is to be planned again, and audits the names of routes in
-	// doubt. Good news has a queue of its own, so that it never waits behind marks.
-	ranges                workqueue.TypedDelayingInterface[netip.Prefix]
-	audits                workqueue.TypedDelayingInterface[string]
-	readyQueue, markQueue workqueue.TypedDelayingInterface[string]
-
-	dispatchDue, sweepDue, lookupDue alarm
+	metrics *report.Metrics
 	// surveying ends when Run begins to read the cloud, which takes over from Warm.
 	surveying      context.Context
 	beginSurveying context.CancelFunc
 
-	mu       sync.Mutex
-	table    *table
-	nodes    nodeSet
-	backlog  backlog
-	pushback pushback
-	brake    brake
-	progress progress
-	// startedAt is zero until the operations and the routes have been read.
-	// Nothing is decided before that.
-	startedAt time.Time
-	lastList  time.Time // of the last good list of routes
-	listErr   error     // why the cloud cannot be read, if it cannot
-	// blind is set while we may not list operations.
-	blind    bool
-	running  bool
-	draining bool
+	mu sync.Mutex
+	// run is nil until Run has begun, and does not change afterwards.
+	run      *run
+	table    *routetable.Table
+	nodes    *nodestatus.Set
+	retries  *retry.Policy
+	writes   writes
+	reads    reads
+	tally    tally
+	sleepers map[*sleeper]struct{}
+}
+
+// run is what Run sets up.
+type run struct {
+	// spawn runs a function until the run ends.
+	spawn    func(func(context.Context))
+	nodes    corev1.NodeInterface
+	recorder record.EventRecorder
+	log      klog.Logger
+	// ranges holds what is to be planned again, audits the names of routes in
+	// doubt, and patches those of Nodes.
+	ranges  workqueue.TypedDelayingInterface[netip.Prefix]
+	audits  workqueue.TypedDelayingInterface[string]
+	patches [nodestatus.LineCount]workqueue.TypedDelayingInterface[string]
 }
 
 // New returns a controller and registers its metrics. It does no I/O.
 func New(options Options) (*Controller, error) {
+	o, err := options.completed()
+	if err != nil {
+		return nil, fmt.Errorf("the route controller's options: %w", err)
+	}
+	_, canLookUp := o.Provider.(cloud.VMFinder)
 	c := &Controller{
-		options:     options,
-		dispatchDue: newAlarm(),
-		sweepDue:    newAlarm(),
-		lookupDue:   newAlarm(),
-		table:       newTable(),
-		nodes:       newNodeSet(),
-		pushback:    newPushback(options.Pacing),
-		progress:    progress{obstacles: map[cloud.Action]error{}},
+		options: o,
+		metrics: report.NewMetrics(),
+		table: routetable.New(routetable.Config{Rules: o.Rules, Name: o.Provider.RouteName, Lag: o.Pacing.OperationLag,
+			Hold: o.Pacing.UnknownRangeHold, ReadRetry: o.Pacing.ReadRetry, Period: max(o.ReconcilePeriod, o.Pacing.SweepGap)}),
+		nodes: nodestatus.New(nodestatus.Config{Rules: o.Rules, Target: o.Provider.Target, CanLookUp: canLookUp, DryRun: o.DryRun,
+			Retry: o.Retry, PatchRetry: o.Pacing.OutageProbe}),
+		retries:  retry.New(o.retries()),
+		writes:   writes{unanswered: map[string]*write{}, rehearsed: map[cloud.Route]bool{}},
+		sleepers: map[*sleeper]struct{}{},
 	}
 	c.surveying, c.beginSurveying = context.WithCancel(context.Background())
-	var err error
-	if c.metrics, err = newInstruments(c); err != nil {
-		return nil, fmt.Errorf("registering the route controller's metrics: %w", err)
+	if o.Registry != nil {
+		err := c.metrics.Register(o.Registry, o.Limits, func() (s report.Snapshot) {
+			c.do(func(now time.Time) { s = c.snapshot(now) })
+			return s
+		})
+		if err != nil {
+			return nil, fmt.Errorf("registering the route controller's metrics: %w", err)
+		}
 	}
 	return c, nil
 }
@@ -81,35 +92,65 @@ func New(options Options) (*Controller, error) {
 // Run routes Nodes until ctx ends, which stops all writes at once. It returns
 // when its goroutines have.
 func (c *Controller) Run(ctx context.Context, clients Clients) error {
+	if clients.Nodes == nil || clients.Events == nil && !c.options.DryRun {
+		return errors.New("the route controller needs a client for Nodes and one for events")
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	defer events.Shutdown()
 	if !c.options.DryRun {
 		events.StartRecordingToSink(&corev1.EventSinkImpl{Interface: clients.Events.CoreV1().Events("")})
 	}
-	c.prepare(clients, events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "route_controller"}), klog.FromContext(ctx))
+
+	var workers sync.WaitGroup
+	r := &run{
+		spawn:    func(f func(context.Context)) { workers.Go(func() { f(ctx) }) },
+		nodes:    clients.Nodes.CoreV1().Nodes(),
+		recorder: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "route_controller"}),
+		log:      klog.FromContext(ctx),
+		ranges:   newQueue[netip.Prefix](ctx, "Routes"), // stock's name, which dashboards select
+		audits:   newQueue[string](ctx, "RouteAudits"),
+	}
+	for line, name := range [...]string{"RouteCreatedConditions", "NoRouteCreatedConditions", "RetriedConditions"} {
+		r.patches[line] = newQueue[string](ctx, name)
+	}
+	if c.do(func(time.Time) { c.run = cmp.Or(c.run, r) }); c.run != r {
+		return errors.New("the route controller has run before")
+	}
 	defer func() {
 		cancel()
-		c.ranges.ShutDown()
-		c.audits.ShutDown()
-		c.readyQueue.ShutDown()
-		c.markQueue.ShutDown()
-		c.workers.Wait()
-		c.locked(func() { c.running = false })
+		workers.Wait()
+		c.do(func(time.Time) { c.writes.stopped = true })
 	}()
+	if err := c.lead(ctx); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
 
-	c.log.Info("Starting the route controller", "dryRun", c.options.DryRun)
-	c.spawn(ctx, c.reportProgress)
+func newQueue[T comparable](ctx context.Context, name string) workqueue.TypedDelayingInterface[T] {
+	queue := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[T]{Name: name})
+	context.AfterFunc(ctx, queue.ShutDown)
+	return queue
+}
+
+// lead starts each loop as soon as what it needs is there, and waits for ctx.
+func (c *Controller) lead(ctx context.Context) error {
+	c.run.log.Info("Starting the route controller", "dryRun", c.options.DryRun)
+	c.run.spawn(c.reportProgress)
 	if !c.retryRead(ctx, c.options.Provider.Connect) {
 		return nil
 	}
-	handler, err := c.options.Nodes.AddEventHandler(nodeHandler{c})
+	if watcher, ok := c.options.Provider.(cloud.QuotaWatcher); ok {
+		c.run.spawn(watcher.WatchQuotas)
+	}
+	handler, err := c.options.Nodes.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    c.nodeChanged,
+		UpdateFunc: func(_, object any) { c.nodeChanged(object) },
+		DeleteFunc: c.nodeGone,
+	})
 	if err != nil {
-		if ctx.Err() != nil {
-			return nil // the informer has stopped because we all have
-		}
 		return fmt.Errorf("watching Nodes: %w", err)
 	}
 	defer func() { _ = c.options.Nodes.RemoveEventHandler(handler) }() // fails only for another informer's handle
@@ -120,29 +161,28 @@ func (c *Controller) Run(ctx context.Context, clients Clients) error {
 	}
 
 	c.beginSurveying()
-	c.spawn(ctx, c.lookUpVMs)
-	c.startPatchers(ctx)
-	if !c.retryRead(ctx, c.firstSurvey) {
-		return nil
+	c.run.spawn(c.lookUpVMs)
+	c.startPatchers()
+	if c.retryRead(ctx, c.firstSurvey) {
+		for _, loop := range []func(context.Context){c.planRanges, c.dispatch, c.auditRoutes, c.readLog, c.listRoutes, c.sweepRoutes} {
+			c.run.spawn(loop)
+		}
 	}
-	c.spawn(ctx, c.planRanges, c.dispatch, c.listPeriodically, c.auditRoutes, c.sweepRoutes)
 	<-ctx.Done()
 	return nil
 }
 
-// prepare takes the lock.
-func (c *Controller) prepare(clients Clients, recorder record.EventRecorder, log klog.Logger) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.clients, c.recorder, c.log, c.running = clients, recorder, log, true
-	c.ranges = newQueue[netip.Prefix]("Routes") // stock's name, which dashboards select
-	c.audits = newQueue[string]("RouteAudits")
-	c.readyQueue = newQueue[string]("RouteCreatedConditions")
-	c.markQueue = newQueue[string]("NoRouteCreatedConditions")
+func (c *Controller) nodeChanged(object any) {
+	if node, ok := object.(*v1.Node); ok {
+		c.do(func(now time.Time) { c.nodes.Watched(node, now) })
+	}
 }
 
-func newQueue[T comparable](name string) workqueue.TypedDelayingInterface[T] {
-	return workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[T]{Name: name})
+func (c *Controller) nodeGone(object any) {
+	_, missed := object.(cache.DeletedFinalStateUnknown)
+	if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
+		c.do(func(time.Time) { c.nodes.Gone(name.Name, !missed) })
+	}
 }
 
 // Warm reads the routes once, for the sake of [Controller.Ready], on a replica
@@ -156,98 +196,49 @@ func (c *Controller) Warm(ctx context.Context) {
 		if err := c.options.Provider.Connect(ctx); err != nil {
 			return err
 		}
-		_, err := c.list(ctx)
+		_, err := observed{c.options.Provider, c}.List(ctx)
 		return err
 	})
 }
 
 // Ready returns nil once there has been one good list of Nodes and one of
-// routes, and until then what is missing. It takes the lock.
-func (c *Controller) Ready() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var missing []error
+// routes, and until then what is missing.
+func (c *Controller) Ready() (missing error) {
 	if !c.options.Nodes.HasSynced() {
-		missing = append(missing, errors.New("no list of Nodes from the API server yet"))
+		missing = errors.New("no list of Nodes from the API server yet")
 	}
-	switch {
-	case !c.lastList.IsZero():
-	case c.listErr != nil:
-		missing = append(missing, fmt.Errorf("no list of routes from the cloud yet: %w", c.listErr))
-	default:
-		missing = append(missing, errors.New("no list of routes from the cloud yet"))
-	}
-	return errors.Join(missing...)
+	c.do(func(time.Time) {
+		switch {
+		case !c.reads.current.IsZero():
+		case c.reads.listErr != nil:
+			missing = errors.Join(missing, fmt.Errorf("no list of routes from the cloud yet: %w", c.reads.listErr))
+		default:
+			missing = errors.Join(missing, errors.New("no list of routes from the cloud yet"))
+		}
+	})
+	return missing
 }
 
 // Drain stops new writes to the cloud for good, and waits until the conditions
 // that are due have been patched. Running operations are left to a successor.
 func (c *Controller) Drain(ctx context.Context) error {
-	for {
-		var left int
-		var planning bool
-		c.locked(func() {
-			c.draining = true
-			if c.running && !c.startedAt.IsZero() {
-				left, planning = len(c.nodes.unpatched), c.ranges.Len() > 0
+	var left int
+	drained := c.sleepUntil(ctx, nil, func(now time.Time) time.Time {
+		c.writes.draining, left = true, c.nodes.Counts().Unpatched
+		if c.reads.started() && !c.writes.stopped && (left > 0 || c.run.ranges.Len() > 0) {
+			return time.Time{}
+		}
+		// Right after the start, routed Nodes wait for a second look at the operations.
+		confirmedBy := c.reads.startedAt.Add(c.patience())
+		for n := range c.nodes.Unready() {
+			if confirmedBy.After(now) && n.Worst().MayWork() {
+				return confirmedBy
 			}
-		})
-		if left == 0 && !planning {
-			return nil
 		}
-		if err := ratelimit.Sleep(ctx, c.options.Pacing.Gather); err != nil {
-			return fmt.Errorf("%d Node conditions are still to be patched: %w", left, err)
-		}
+		return now
+	})
+	if !drained {
+		return fmt.Errorf("%d Node conditions are still to be patched: %w", left, ctx.Err())
 	}
-}
-
-// locked runs f with the lock.
-func (c *Controller) locked(f func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	f()
-}
-
-func (c *Controller) spawn(ctx context.Context, loops ...func(context.Context)) {
-	for _, loop := range loops {
-		c.workers.Go(func() { loop(ctx) })
-	}
-}
-
-// alarm wakes one goroutine. Rings that it has not heard yet count as one.
-type alarm chan struct{}
-
-func newAlarm() alarm { return make(alarm, 1) }
-
-func (a alarm) ring() {
-	select {
-	case a <- struct{}{}:
-	default:
-	}
-}
-
-// wait blocks until the alarm rings, or also closes, or a positive timeout
-// passes. It reports whether ctx is still alive.
-func (a alarm) wait(ctx context.Context, timeout time.Duration, also <-chan struct{}) bool {
-	var expired <-chan time.Time
-	if timeout > 0 {
-		timer := time.NewTimer(timeout)
-		defer timer.Stop()
-		expired = timer.C
-	}
-	select {
-	case <-a:
-	case <-also:
-	case <-expired:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// sooner returns the shorter of two timeouts, where zero is none.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return max(a, b)
-	}
-	return min(a, b)
+	return nil
 }

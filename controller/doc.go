@@ -1,19 +1,13 @@
 // Package controller gives every Node a route for each of its pod ranges, and
 // says so in the Node's NetworkUnavailable condition. It knows no cloud.
 //
-// One lock guards a table of the Nodes' claims and the known routes. It is never
-// held across I/O. Around the table run:
+// The decisions are made by plain values in the packages under internal. This one
+// holds them under one lock, which is never held across I/O, runs the loops that
+// do the I/O, and carries out their effects (effects.go).
 //
-//   - the planning worker, which turns changed ranges into queued writes and
-//     wanted conditions (planning.go);
-//   - the dispatcher, which starts one write after another as slots, gates and
-//     tokens allow (dispatch.go, write.go, pushback.go);
-//   - the condition workers (patch.go);
-//   - the readers: the periodic list (survey.go), the audit of routes in doubt
-//     (audit.go), the fresh list of Nodes before a delete (sweep.go) and the
-//     look-up of VMs (lookup.go);
-//   - the reporter, which says what all this waits for (progress.go, stall.go).
+// One write goes from a Node event (controller.go) through planning.go, dispatch.go
+// and write.go to the Node's condition (patch.go).
 //
-// Unless its comment says otherwise, a method that takes no context needs the
-// lock, and one that takes a context takes the lock itself.
+// A method that takes a context takes the lock itself, through Controller.do. One
+// that takes the time runs with the lock.
 package controller

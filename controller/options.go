@@ -1,6 +1,11 @@
 package controller
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -8,11 +13,13 @@ import (
 	"k8s.io/component-base/metrics"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/internal/retry"
 	"github.com/routepace/routepace/controller/plan"
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// Options configures a [Controller]. All but the last three are required.
+// Options configures a [Controller]. The first three are required. A duration
+// that is zero takes its default, but for QuietReconcilePeriod.
 type Options struct {
 	Provider cloud.Provider
 	// Limits must be those that the provider's requests pay.
@@ -86,8 +93,8 @@ type Pacing struct {
 	SweepGap time.Duration
 	// OperationLag is how long a new operation may take to be listed.
 	OperationLag time.Duration
-	// UnknownRangeHold is how long creates wait at the start for an operation
-	// whose range cannot be learnt.
+	// UnknownRangeHold is how long an operation that cannot be followed is waited
+	// for: one whose range is not known, or any while operations cannot be listed.
 	UnknownRangeHold time.Duration
 	// News is the time between two reads of the [cloud.OperationLog].
 	News time.Duration
@@ -102,7 +109,7 @@ func DefaultPacing() Pacing {
 	return Pacing{
 		OutageProbe:      ratelimit.Backoff{Initial: time.Second, Max: 5 * time.Second},
 		DeniedProbe:      ratelimit.Backoff{Initial: 2 * time.Second, Max: 15 * time.Second},
-		RouteQuotaProbe:  52 * time.Second,
+		RouteQuotaProbe:  18 * time.Second,
 		ReadRetry:        ratelimit.Backoff{Initial: 500 * time.Millisecond, Max: 10 * time.Second},
 		Gather:           100 * time.Millisecond,
 		ReturnGrace:      2 * time.Second,
@@ -113,4 +120,61 @@ func DefaultPacing() Pacing {
 		Report:           10 * time.Second,
 		Stall:            time.Minute,
 	}
+}
+
+// longestDuration keeps the multiples of a duration from overflowing.
+const longestDuration = 365 * 24 * time.Hour
+
+// completed returns the options with their defaults, or what is wrong with them.
+func (o Options) completed() (Options, error) {
+	var errs []error
+	check := func(bad bool, format string, args ...any) {
+		if bad {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	check(o.Provider == nil, "no Provider is given")
+	check(o.Limits == nil, "no Limits are given")
+	check(o.Nodes == nil, "no informer of Nodes is given")
+	check(!(o.Rules.BrakeFraction >= 0), "Rules.BrakeFraction is %v, not a fraction", o.Rules.BrakeFraction)
+	check(slices.ContainsFunc(o.Rules.ClusterCIDRs, func(cidr netip.Prefix) bool { return !cidr.IsValid() }), "Rules.ClusterCIDRs holds an invalid range")
+	if o.Limits != nil {
+		_, _, slots := o.Limits.Slots.Usage()
+		check(slots < 1, "Limits allow %d operations in flight", slots)
+		for _, class := range ratelimit.Classes() {
+			check(!(o.Limits.Status(class).Configured > 0), "Limits have no %s budget", class)
+		}
+	}
+
+	duration := func(name string, d *time.Duration, fallback time.Duration) {
+		check(*d < 0, "%s is negative: %v", name, *d)
+		*d = min(cmp.Or(*d, fallback), longestDuration)
+	}
+	backoff := func(name string, b *ratelimit.Backoff, fallback ratelimit.Backoff) {
+		duration(name+".Initial", &b.Initial, fallback.Initial)
+		duration(name+".Max", &b.Max, max(fallback.Max, b.Initial))
+	}
+	duration("ReconcilePeriod", &o.ReconcilePeriod, time.Minute)
+	duration("QuietReconcilePeriod", &o.QuietReconcilePeriod, 0)
+	duration("RequestTimeout", &o.RequestTimeout, 30*time.Second)
+	duration("OperationTimeout", &o.OperationTimeout, 30*time.Minute)
+	backoff("Retry", &o.Retry, ratelimit.Backoff{Initial: time.Second, Max: time.Minute})
+	p, usual := &o.Pacing, DefaultPacing()
+	backoff("Pacing.OutageProbe", &p.OutageProbe, usual.OutageProbe)
+	backoff("Pacing.DeniedProbe", &p.DeniedProbe, usual.DeniedProbe)
+	backoff("Pacing.ReadRetry", &p.ReadRetry, usual.ReadRetry)
+	duration("Pacing.RouteQuotaProbe", &p.RouteQuotaProbe, usual.RouteQuotaProbe)
+	duration("Pacing.Gather", &p.Gather, usual.Gather)
+	duration("Pacing.ReturnGrace", &p.ReturnGrace, usual.ReturnGrace)
+	duration("Pacing.SweepGap", &p.SweepGap, usual.SweepGap)
+	duration("Pacing.OperationLag", &p.OperationLag, usual.OperationLag)
+	duration("Pacing.UnknownRangeHold", &p.UnknownRangeHold, usual.UnknownRangeHold)
+	duration("Pacing.News", &p.News, usual.News)
+	duration("Pacing.Report", &p.Report, usual.Report)
+	duration("Pacing.Stall", &p.Stall, usual.Stall)
+	return o, errors.Join(errs...)
+}
+
+func (o Options) retries() retry.Config {
+	return retry.Config{Retry: o.Retry, OutageProbe: o.Pacing.OutageProbe, DeniedProbe: o.Pacing.DeniedProbe, RouteQuotaProbe: o.Pacing.RouteQuotaProbe, OutageNotice: o.Pacing.Report}
 }

@@ -2,184 +2,146 @@ package controller
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
+
+	"github.com/routepace/routepace/controller/internal/nodestatus"
+	"github.com/routepace/routepace/internal/cluster"
 )
 
-// Both kinds of patch wait in one line for the client's rate limit, so the
-// numbers of workers are also their shares of it.
-const (
-	readyPatchers = 16
-	markPatchers  = 2
-)
+// patchers is how many workers each line has. All patches wait in one line for the
+// client's rate limit, so these are also their shares of it.
+var patchers = [nodestatus.LineCount]int{nodestatus.ReadyLine: 16, nodestatus.MarkLine: 2, nodestatus.RetryLine: 2}
 
-// patchState is the progress of a Node's condition towards the one we want.
-type patchState struct {
-	wanted  condition // zero if nothing is due
-	sending condition // zero unless a patch is under way
-	written bool      // by this process, ever
+// maxPatches bounds each line's patches under way, with those that hang.
+const maxPatches = 256
 
-	notBefore time.Time
-	failures  int
-	// undone counts the times in a row that another writer changed the condition.
-	undone     int
-	lastUndone time.Time
-	lastStatus v1.ConditionStatus // the last that we wanted
-}
+// procession numbers the patches, to tell one that hangs from one that waits for
+// the client's rate limit: only in the second case do those before it keep ending.
+type procession struct{ begun, ended atomic.Int64 }
 
-// wantCondition queues a patch if the status or the cause differs. The zero
-// condition asks for none.
-func (c *Controller) wantCondition(n *node, wanted condition) {
-	p := &n.patch
-	if wanted.status != "" && wanted.status != p.lastStatus {
-		p.lastStatus, p.notBefore, p.undone = wanted.status, time.Time{}, 0
-	}
-	met := wanted == n.condition || wanted == routeCreated && n.condition.routeCreated()
-	if p.wanted = wanted; met || c.options.DryRun {
-		p.wanted = condition{}
-	}
-	due := p.wanted != condition{}
-	include(c.nodes.unpatched, n, due || p.sending != condition{})
-	if due {
-		c.queueFor(wanted).AddAfter(n.object.Name, time.Until(p.notBefore))
-	}
-}
-
-func (c *Controller) queueFor(wanted condition) workqueue.TypedDelayingInterface[string] {
-	if wanted == routeCreated {
-		return c.readyQueue
-	}
-	return c.markQueue
-}
-
-// conditionChanged answers a condition that the informer has brought.
-func (c *Controller) conditionChanged(n *node) {
-	if p := &n.patch; n.condition != p.sending {
-		// Another writer. Put it right at once, but do not race one that insists.
-		now := time.Now()
-		if now.Sub(p.lastUndone) > 2*c.options.Retry.Max {
-			p.undone = 0
-		}
-		if p.undone > 0 {
-			p.notBefore = now.Add(c.options.Retry.Delay(p.undone))
-		}
-		p.undone, p.lastUndone = p.undone+1, now
-		if n.condition.routeCreated() {
-			// It may know of a route that we do not.
-			for i, podRange := range n.spec.Ranges {
-				n.ranges[i].checked = false
-				c.replan(podRange)
-			}
-		}
-	}
-	c.refresh(n)
-}
-
-func (c *Controller) startPatchers(ctx context.Context) {
-	for queue, workers := range map[workqueue.TypedDelayingInterface[string]]int{c.readyQueue: readyPatchers, c.markQueue: markPatchers} {
-		for range workers {
-			c.workers.Go(func() {
-				for c.patchNext(ctx, queue) {
+func (c *Controller) startPatchers() {
+	var order procession
+	for line := range nodestatus.LineCount {
+		underWay := make(chan struct{}, maxPatches)
+		for range patchers[line] {
+			c.run.spawn(func(ctx context.Context) {
+				for c.patchNext(ctx, line, &order, underWay) {
 				}
 			})
 		}
 	}
 }
 
-func (c *Controller) patchNext(ctx context.Context, queue workqueue.TypedDelayingInterface[string]) bool {
-	name, shutdown := queue.Get()
+// patchNext returns when its patch has ended, or hangs.
+func (c *Controller) patchNext(ctx context.Context, line nodestatus.Line, order *procession, underWay chan struct{}) bool {
+	name, shutdown := c.run.patches[line].Get()
 	if shutdown || ctx.Err() != nil {
 		return false
 	}
-	// The worker of a deleted Node must not hold up a new one of its name. Two
-	// patches of one Node are kept apart by patchState.sending.
-	queue.Done(name)
-
-	var n *node
-	var only precondition
-	var from, to condition
-	c.locked(func() {
-		if n = c.nodes.byName[name]; n != nil && c.beginPatch(n, queue) {
-			only, from, to = n.precondition(), n.condition, n.patch.sending
-		}
+	// The worker of a deleted Node must not hold up a new one of its name.
+	c.run.patches[line].Done(name)
+	underWay <- struct{}{}
+	var n *nodestatus.Node
+	var change nodestatus.Change
+	due := false
+	c.do(func(now time.Time) {
+		n = c.nodes.Get(name)
+		change, due = c.beginPatch(n, line, false, now)
 	})
-	if to == (condition{}) {
+	if !due {
+		<-underWay
 		return true
 	}
 
-	var patched *v1.Node
-	patch, err := patchFor(only, from, to, time.Now())
-	if err == nil {
-		err = c.askAPIServer(ctx, func(ctx context.Context) (err error) {
-			patched, err = c.clients.Nodes.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-			return err
-		})
+	place, done := order.begun.Add(1), make(chan struct{})
+	c.run.spawn(func(ctx context.Context) {
+		defer close(done)
+		if c.patch(ctx, name, n, line, change) {
+			order.ended.Store(place)
+		}
+		<-underWay
+	})
+	ticker := time.NewTicker(3 * c.options.Pacing.Gather)
+	defer ticker.Stop()
+	for last := order.ended.Load(); ; {
+		select {
+		case <-done:
+			return true
+		case <-ticker.C:
+		}
+		ended := order.ended.Load()
+		if ended == last || ended > place {
+			return true
+		}
+		last = ended
 	}
-	if ctx.Err() == nil {
-		c.locked(func() { c.patched(n, patched, err) })
-	}
-	return true
 }
 
-// beginPatch reports whether a worker of the queue is to patch the Node now.
-func (c *Controller) beginPatch(n *node, queue workqueue.TypedDelayingInterface[string]) bool {
-	p := &n.patch
-	due := func() bool { return p.wanted != condition{} && c.queueFor(p.wanted) == queue }
-	if !due() || p.sending != (condition{}) {
-		return false
+// beginPatch plans a Node's ranges first: the planning worker may not have reached
+// the latest changes.
+func (c *Controller) beginPatch(n *nodestatus.Node, line nodestatus.Line, fresh bool, now time.Time) (nodestatus.Change, bool) {
+	if c.settle(now); n == nil || !c.nodes.PatchDue(n, line, now) {
+		return nodestatus.Change{}, false
 	}
-	if wait := time.Until(p.notBefore); wait > 0 {
-		queue.AddAfter(n.object.Name, wait)
-		return false
-	}
-	// The planning worker may not have reached the latest changes.
-	for _, podRange := range n.spec.Ranges {
-		if !c.startedAt.IsZero() {
-			c.adopt(c.decide(podRange))
+	for _, podRange := range n.Spec().Ranges {
+		if c.reads.started() {
+			c.plan(podRange, now)
 		}
 	}
-	if due() {
-		p.sending = p.wanted
+	if c.settle(now); !c.nodes.PatchDue(n, line, now) {
+		return nodestatus.Change{}, false
 	}
-	return due()
+	return c.nodes.BeginPatch(n, fresh), true
 }
 
-// precondition ties a mark to the version of the Node that it was decided on, so
-// that a stale cache cannot call a working Node unavailable. The first mark of a
-// Node without a route is exempt: it is urgent, and new Nodes change often.
-func (n *node) precondition() precondition {
-	only := precondition{UID: n.object.UID}
-	if n.patch.sending != routeCreated && (n.condition != condition{} || n.worstRange().MayWork()) {
-		only.ResourceVersion = n.version
-	}
-	return only
-}
-
-func (c *Controller) patched(n *node, result *v1.Node, err error) {
-	p := &n.patch
-	p.sending = condition{}
-	if !c.alive(n) {
-		return
-	}
-	switch {
-	case err == nil:
-		p.failures, p.written, c.progress.patchErr = 0, true, nil
-		n.observe(result)
-	case p.failures == 0 && (apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err)):
-		// The Node is gone, replaced or changed, and the informer is about to say so.
-		p.failures, p.notBefore = 1, time.Now().Add(c.options.Pacing.OutageProbe.Delay(1))
-	default:
-		if c.progress.patchErr == nil {
-			c.log.Error(err, "Cannot patch a Node's condition; retrying", "node", n.object.Name)
+// patch reports whether it has worked. If the Node has changed, the cache may never
+// catch up with it, so it is read afresh for a second try.
+func (c *Controller) patch(ctx context.Context, name string, n *nodestatus.Node, line nodestatus.Line, change nodestatus.Change) bool {
+	result, err := c.sendPatch(ctx, name, change)
+	if apierrors.IsConflict(err) {
+		if current, _ := cluster.FreshNode(ctx, c.run.nodes, c.options.RequestTimeout, name); current != nil {
+			due := false
+			c.do(func(now time.Time) {
+				c.nodes.Reread(n, current, now)
+				change, due = c.beginPatch(n, line, true, now)
+			})
+			if !due {
+				return true
+			}
+			result, err = c.sendPatch(ctx, name, change)
 		}
-		c.progress.patchErr = err
-		p.failures++
-		p.notBefore = time.Now().Add(c.options.Pacing.OutageProbe.Delay(p.failures))
 	}
-	c.refresh(n)
+	c.do(func(now time.Time) {
+		if err == nil {
+			c.nodes.Patched(n, result, now)
+			c.tally.patchErr = nil
+			return
+		}
+		// As a rule the Node is gone or replaced, and the informer is about to say so.
+		overtaken := apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsConflict(err)
+		if c.nodes.PatchFailed(n, now) == 1 && overtaken || ctx.Err() != nil {
+			return
+		}
+		if c.tally.patchErr == nil {
+			c.run.log.Error(err, "Cannot patch a Node's condition; retrying", "node", name)
+		}
+		c.tally.patchErr = err
+	})
+	return err == nil
+}
+
+func (c *Controller) sendPatch(ctx context.Context, name string, change nodestatus.Change) (*v1.Node, error) {
+	patch, err := change.JSON(time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Within(ctx, c.options.RequestTimeout, func(ctx context.Context) (*v1.Node, error) {
+		return c.run.nodes.Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	})
 }

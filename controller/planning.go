@@ -3,216 +3,177 @@ package controller
 import (
 	"context"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/internal/nodestatus"
+	"github.com/routepace/routepace/controller/internal/routetable"
+	"github.com/routepace/routepace/controller/internal/schedule"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
 )
 
 // planRanges plans each range that has changed. It does no I/O, so one worker is
 // enough, and no slow write can hold up a decision.
-func (c *Controller) planRanges(context.Context) {
+func (c *Controller) planRanges(ctx context.Context) {
 	for {
-		podRange, shutdown := c.ranges.Get()
-		if shutdown {
+		podRange, shutdown := c.run.ranges.Get()
+		if shutdown || ctx.Err() != nil {
 			return
 		}
-		c.locked(func() { c.adopt(c.decide(podRange)) })
-		c.ranges.Done(podRange)
+		c.do(func(now time.Time) {
+			if podRange != allWaiting {
+				c.plan(podRange, now)
+				return
+			}
+			for n := range c.nodes.Unready() {
+				c.nodeEffect(nodestatus.Effect{Kind: nodestatus.Replan, Node: n}, now)
+			}
+		})
+		c.run.ranges.Done(podRange)
 	}
-}
-
-// decision is a plan, the range that it was made for, and the entries around that.
-type decision struct {
-	plan.Plan
-	cause   netip.Prefix
-	entries []*entry
 }
 
 // decide plans around a range. Whatever the plan would have to take on trust is
 // put in doubt first.
-func (c *Controller) decide(podRange netip.Prefix) decision {
+func (c *Controller) decide(podRange netip.Prefix, now time.Time) routetable.Decision {
 	for {
-		around := c.table.around(podRange)
-		d := decision{Plan: c.options.Rules.Decide(c.input(around)), cause: podRange, entries: around.entries}
-		if abandoned, missing := c.doubtAbandoned(d), c.doubtMissing(d); !abandoned && !missing {
+		var otherCluster func(plan.Claim) string
+		if c.settle(now); c.nodes.Counts().Spared > 0 {
+			otherCluster = c.reads.otherCluster
+		}
+		d, stands := c.table.Decide(podRange, otherCluster, now), true
+		for _, v := range d.Verdicts {
+			stands = !c.doubt(v, now) && stands
+		}
+		if stands {
 			return d
 		}
 	}
 }
 
-func (c *Controller) input(from cell) plan.Input {
-	now := time.Now()
-	in := plan.Input{Claims: from.claims, Name: c.freeName, OtherCluster: c.brake.otherCluster}
-	for _, e := range from.entries {
-		route := plan.Route{Route: e.Route, State: e.state, Evidence: e.weigh(now), OurNode: e.ourNode}
-		switch c.presumed(e) {
-		case cloud.Create:
-			continue
-		case cloud.Delete:
-			route.State = plan.Finished
-		}
-		in.Routes = append(in.Routes, route)
-	}
-	return in
-}
-
-// presumed returns the write on an entry that the planner is to take as not
-// having happened, if any. An unanswered delete is among them so that we do not
-// replay it once its Node has come back.
-func (c *Controller) presumed(e *entry) cloud.Action {
-	if c.auditable(e) == cloud.Delete {
-		return cloud.Delete
-	}
-	return e.refused
-}
-
-// auditable returns an entry's unanswered write if an audit could settle it in
-// place of a replay, which takes seeing whether it is running.
-func (c *Controller) auditable(e *entry) cloud.Action {
-	if w := e.unanswered; w != nil && !w.sending && !c.blind {
-		return w.Action
-	}
-	return ""
-}
-
-// doubtAbandoned audits the routes of failed writes that we no longer mean to
-// repeat. A repeat would have told us if the write had taken effect after all.
-func (c *Controller) doubtAbandoned(d decision) (raised bool) {
-	for _, e := range d.entries {
-		if !c.abandoned(e, d) {
-			continue
-		}
-		var delay time.Duration
-		if e.unanswered != nil {
-			c.releaseSlot(e.unanswered)
-			delay = c.options.Pacing.OperationLag
-		}
-		c.doubt(e, doubt{}, delay)
-		raised = true
-	}
-	return raised
-}
-
-func (c *Controller) abandoned(e *entry, d decision) bool {
-	if action := c.presumed(e); action != "" {
-		step, ok := d.write(e.Name)
-		return !ok || actionOf(step) != action || !step.Route.Same(e.Route)
-	}
-	// To replay a create would give a range two next hops if another route has appeared.
-	return c.auditable(e) == cloud.Create && slices.ContainsFunc(d.entries, func(other *entry) bool {
-		return other != e && other.refused != cloud.Create && other.Range.Overlaps(e.Range)
-	})
-}
-
-// doubtMissing asks the cloud by name before a Node that is said to be routed is
-// taken to have no route: a list can be stale.
-func (c *Controller) doubtMissing(d decision) (raised bool) {
-	for _, verdict := range d.Verdicts {
-		n, status := c.statusOf(verdict.Claim)
-		if status.checked || verdict.Standing == plan.Unknown {
-			continue
-		}
-		status.checked = true
-		if verdict.MayWork() || !n.condition.routeCreated() || c.brake.spared[n] {
-			continue
-		}
-		if name := c.firstName(verdict.Claim); c.table.entries[name] == nil {
-			c.doubt(expectedEntry(verdict.Claim, name), doubt{stranger: true}, 0)
-			raised = true
-		}
-	}
-	return raised
-}
-
-// expectedEntry stands in for a route that we know only by its name.
-func expectedEntry(claim plan.Claim, name string) *entry {
-	hop, _ := claim.Node.Target.NextHop(claim.Range)
-	return &entry{Route: cloud.Route{Name: name, Range: claim.Range, NextHop: hop}}
-}
-
-// write returns the step that writes the route of a name, if there is one.
-func (d decision) write(name string) (plan.Step, bool) {
-	for _, step := range d.Steps {
-		if step.Route.Name == name && actionOf(step) != "" {
-			return step, true
-		}
-	}
-	return plan.Step{}, false
-}
-
-func actionOf(step plan.Step) cloud.Action {
-	switch step.Verb {
-	case plan.Create:
-		return cloud.Create
-	case plan.Delete:
-		return cloud.Delete
+// doubt reports whether it has found a reason not to act on a verdict yet.
+func (c *Controller) doubt(v plan.Verdict, now time.Time) bool {
+	switch n := c.nodes.Get(v.Node.Name); {
+	case n.Spec() != v.Node:
+		return true // because of its other range
+	case c.nodes.Vouched(v) && c.table.Expect(v.Claim, now):
+		return true
+	case v.Standing == plan.Routed:
+		return !n.Trusted() && !c.options.DryRun && c.table.Confirm(v.Route.Name, now)
 	default:
-		return ""
+		return !v.MayWork() && c.table.Displaced(v.Claim) && c.nodes.Distrust(n, now)
 	}
 }
 
-func (c *Controller) firstName(claim plan.Claim) string {
-	for name := range claim.Names(c.options.Provider.RouteName) {
-		return name
-	}
-	return ""
-}
-
-func (c *Controller) freeName(claim plan.Claim) string {
-	for name := range claim.Names(c.options.Provider.RouteName) {
-		e := c.table.entries[name]
-		if !c.table.reserved[name] && (e == nil || e.refused == cloud.Create && e.Range == claim.Range) {
-			return name
-		}
-	}
-	return ""
-}
-
-// adopt acts on a decision: it queues the writes and updates the Nodes.
-func (c *Controller) adopt(d decision) {
-	now := time.Now()
+// plan queues the writes around a range, and updates the Nodes.
+func (c *Controller) plan(podRange netip.Prefix, now time.Time) {
+	d := c.decide(podRange, now)
 	for _, step := range d.Steps {
-		e := c.table.entries[step.Route.Name]
-		switch {
-		case actionOf(step) != "" && (e == nil || e.unanswered == nil):
+		if (step.Verb == plan.Create || step.Verb == plan.Delete) && c.writes.unanswered[step.Route.Name] == nil {
 			c.schedule(step, now)
-		case step.Verb == plan.Confirm && !e.swept:
-			c.sweepDue.ring()
 		}
 	}
-	for _, e := range d.entries {
-		if e.unanswered != nil && !e.unanswered.sending {
-			c.scheduleReplay(e, now)
-		}
-		if e.doubt.dormant && (e.ourNode || len(d.Verdicts) > 0) {
-			e.doubt.dormant = false
-			c.audits.Add(e.Name)
-		}
+	for _, replay := range d.Replays {
+		job := schedule.Job{Queue: schedule.Queue{Lane: schedule.Replay, Retry: true}, Name: replay.Route.Name, Range: replay.Route.Range}
+		c.enqueue(job, c.retries.Setback(replay.Action, replay.Route).RetryAt, false, now)
 	}
-	for _, verdict := range d.Verdicts {
-		c.claimRoutes(verdict)
-		n, status := c.statusOf(verdict.Claim)
+	for _, v := range d.Verdicts {
+		if v.Standing == plan.Routed {
+			c.retries.Achieved(v.Route)
+		}
 		// Under one wide range every Node is in every decision, mostly unchanged.
-		if status.Verdict != verdict || verdict.Range == d.cause {
-			status.Verdict = verdict
-			c.refresh(n)
+		if n, last := c.nodes.Judged(v); v != last || v.Range.Overlaps(podRange) {
+			c.refresh(n, now)
+		}
+	}
+	for _, v := range d.Verdicts {
+		if c.leadsNowhere(v) {
+			c.nodes.Question(c.nodes.Get(v.Node.Name), now)
 		}
 	}
 }
 
-// claimRoutes notes which routes a verdict shows to be this cluster's.
-func (c *Controller) claimRoutes(verdict plan.Verdict) {
-	if e := c.table.entries[verdict.Route.Name]; e != nil && verdict.Standing != plan.Conflict {
-		e.ourNode, e.evidence = true, evidence{}
+// leadsNowhere reports whether the cloud knows no such next hop as a claim's route
+// has, or is to have.
+func (c *Controller) leadsNowhere(v plan.Verdict) bool {
+	route, failure := v.Route, c.retries.Setback(cloud.Create, v.Route).Err
+	if v.Standing == plan.Unknown {
+		route, _ = c.table.Route(v.Other)
 	}
-	if verdict.Standing != plan.Pending {
+	return cluster.LeadsNowhere(route) || failure != nil && (failure.Kind == cloud.NoVM || failure.Kind == cloud.Invalid)
+}
+
+func (c *Controller) schedule(step plan.Step, now time.Time) {
+	if c.options.DryRun {
+		if !c.writes.rehearsed[step.Route] {
+			c.writes.rehearsed[step.Route] = true
+			c.run.log.Info("Dry run: would "+string(step.Verb)+" route", describe(step)...)
+		}
 		return
 	}
-	// A route that bears the Node's own name was made for it, whatever its range.
-	if e := c.table.entries[c.firstName(verdict.Claim)]; e != nil && !e.ourNode {
-		e.ourNode = true
-		c.replan(e.Range)
+	// Two kinds of Node have had their wait in line: one that has lost its route,
+	// and whose pods are cut off, and one whose way has just been cleared.
+	job, due := c.jobOf(step)
+	urgent := false
+	if step.Node != nil && c.retries.Setback(cloud.Action(step.Verb), step.Route).Failures < urgentAttempts {
+		n := c.nodes.Get(step.Node.Name)
+		urgent = n.WasRouted() || step.Verb == plan.Create && n.Worst().Standing == plan.Blocked
+	}
+	c.enqueue(job, due, urgent, now)
+}
+
+// urgentAttempts is how often a repair may skip its line. No more, or a few that
+// always fail could take every turn there.
+const urgentAttempts = 3
+
+// enqueue queues a job, or has its range planned again when it falls due.
+func (c *Controller) enqueue(job schedule.Job, due time.Time, urgent bool, now time.Time) {
+	if due.After(now) {
+		c.run.ranges.AddAfter(job.Range, due.Sub(now))
+	} else {
+		c.writes.backlog.Push(job, urgent)
+	}
+}
+
+// jobOf returns the job of a step that writes, and its earliest time.
+func (c *Controller) jobOf(step plan.Step) (schedule.Job, time.Time) {
+	setback := c.retries.Setback(cloud.Action(step.Verb), step.Route)
+	job, due := schedule.Job{Queue: schedule.Queue{Retry: setback.Failures > 0}, Name: step.Route.Name, Range: step.Route.Range}, setback.RetryAt
+	switch {
+	case step.Verb == plan.Create:
+		job.Lane = schedule.Create
+	case step.Node != nil:
+		job.Lane = schedule.Clear
+	default:
+		job.Lane = schedule.Cleanup
+		if _, nodeDeleted := c.table.Route(job.Name); nodeDeleted.Add(c.options.Pacing.ReturnGrace).After(due) {
+			due = nodeDeleted.Add(c.options.Pacing.ReturnGrace)
+		}
+	}
+	return job, due
+}
+
+func (c *Controller) refresh(n *nodestatus.Node, now time.Time) {
+	c.nodes.Refresh(n, c.circumstances(n, now), now)
+}
+
+// circumstances gathers what is known of the write that a Node waits for next.
+func (c *Controller) circumstances(n *nodestatus.Node, now time.Time) nodestatus.Circumstances {
+	v, uncharted := n.Worst(), c.table.Uncharted(now)
+	action, route := cloud.Create, v.Route
+	if v.Standing == plan.Blocked || v.Standing == plan.Shared {
+		action = cloud.Delete
+		route, _ = c.table.Route(v.Other)
+	}
+	phase := c.table.Phase(route.Name)
+	return nodestatus.Circumstances{
+		Failure:        c.retries.Setback(action, route).Err,
+		Obstacle:       c.retries.Obstacle(action, now),
+		Queued:         c.writes.backlog.Has(route.Name),
+		UnderWay:       phase == routetable.Writing || phase == routetable.Auditing,
+		OtherMayBeGone: phase != routetable.Present && phase != routetable.Listed,
+		MayBeCovered:   uncharted.MayCover,
+		MayBeServed:    uncharted.MayServe,
 	}
 }

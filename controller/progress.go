@@ -2,210 +2,119 @@ package controller
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/internal/nodestatus"
+	"github.com/routepace/routepace/controller/internal/report"
+	"github.com/routepace/routepace/controller/internal/retry"
+	"github.com/routepace/routepace/controller/internal/routetable"
+	"github.com/routepace/routepace/internal/cause"
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// rateWindow is how many progress lines the rate is averaged over.
-const rateWindow = 3
-
-// progress is what the reporter knows.
-type progress struct {
-	// advancedAt is when something last moved, or there was nothing to move.
-	advancedAt time.Time
-	// readied counts the Nodes that got their routes, and history what it was at
-	// each of the last progress lines.
-	readied int
-	history []int
-
-	// obstacles holds what the Nodes that wait for each kind of write have been told.
-	obstacles map[cloud.Action]error
-	// outageReports counts the progress lines of the present outage.
-	outageReports      int
+// tally is what is kept only to be reported.
+type tally struct {
+	readied, written   int
 	patchErr, sweepErr error
-	diagnosis          diagnosis
 	warnedOfStranger   time.Time
 }
 
-func (p *progress) advance() { p.advancedAt = time.Now() }
-
-// limit is what sets the pace.
-type limit string
-
-const (
-	limitAPIServer   limit = "the API server"
-	limitPermissions limit = "permissions"
-	limitRouteQuota  limit = "the route quota"
-	limitRateQuota   limit = "the cloud's rate quota"
-	limitOutage      limit = "a cloud outage"
-	limitWriteBudget limit = "our write budget"
-	limitSlots       limit = "the slots"
-	limitOperations  limit = "the cloud's operations"
-	limitReads       limit = "reads of the cloud"
-	limitNodes       limit = "Nodes that need attention"
-)
-
-// bottleneck is a limit, with its particulars.
-type bottleneck struct {
-	limit  limit
-	detail string
-	// known is set if a gate has the reason already, and checks would add nothing.
-	known bool
+func (c *Controller) snapshot(now time.Time) report.Snapshot {
+	s := report.Snapshot{
+		Now: now, NodesSynced: c.options.Nodes.HasSynced(), Started: c.reads.started(), DryRun: c.options.DryRun,
+		Nodes: c.nodes.Counts(), States: c.nodes.States(), Readied: c.tally.readied, Written: c.tally.written,
+		Queued: c.writes.backlog.Len(), CreatesHeld: c.table.CreatesHeldUntil().After(now), HeldDeletes: c.table.Held(),
+		Buckets: map[ratelimit.Class]ratelimit.Status{}, Current: c.reads.current, LogUnbroken: c.reads.unbroken,
+		ListErr: c.reads.listErr, PatchErr: c.tally.patchErr, SweepErr: c.tally.sweepErr,
+	}
+	s.InUse, s.Allowed, s.Ceiling = c.options.Limits.Slots.Usage()
+	for _, class := range ratelimit.Classes() {
+		s.Buckets[class] = c.options.Limits.Status(class)
+	}
+	for gate := range retry.GateCount {
+		s.Gates[gate] = c.retries.Reason(gate)
+	}
+	if watcher, ok := c.options.Provider.(cloud.QuotaWatcher); ok && s.Started {
+		s.Quotas = watcher.Quotas()
+	}
+	if c.run != nil {
+		s.ReadyQueued = c.run.patches[nodestatus.ReadyLine].Len()
+	}
+	if n, since := c.nodes.LongestWaiting(func(n *nodestatus.Node) bool { return n.State() != nodestatus.NoVM }); n != nil {
+		s.LongestWait = now.Sub(since)
+	}
+	if n, _ := c.nodes.LongestWaiting(func(*nodestatus.Node) bool { return true }); n != nil {
+		s.Longest, s.Faulty = c.nodes.Why(n, c.circumstances(n, now))
+	}
+	return s
 }
 
 // reportProgress says what the work waits for, as long as there is any.
 func (c *Controller) reportProgress(ctx context.Context) {
-	c.locked(c.progress.advance)
-	ticker := time.NewTicker(c.options.Pacing.Report)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
+	progress := report.NewProgress(c.options.Pacing.Report, c.options.Pacing.Stall, time.Now())
+	var last report.Snapshot
+	for ratelimit.Sleep(ctx, c.options.Pacing.Report) == nil {
+		c.do(func(now time.Time) {
+			c.retries.Forget(func(name string) bool {
+				return c.writes.backlog.Has(name) || c.table.Phase(name) > routetable.Present
+			}, c.writes.backlog.Len() > 0, now)
+			s := c.snapshot(now)
+			for _, news := range s.NewsSince(last) {
+				c.run.log.Info(news)
+			}
+			last = s
+			line, working := progress.Tick(s)
+			if c.nodes.Diagnosed(progress.Finding, now.Add(-c.options.Pacing.Stall)); !working {
+				return
+			}
+			c.run.log.Info("Routing nodes", "ready", line.Ready, "total", line.Total, "nodesPerSecond", line.PerSecond, "timeLeft", line.TimeLeft,
+				"operations", s.InUse, "queuedWrites", s.Queued, "limit", string(line.Limit), "detail", line.Detail)
+			if line.Stalled {
+				described := c.describeCluster()
+				c.run.spawn(func(ctx context.Context) { c.diagnose(ctx, described, progress) })
+			}
+		})
+	}
+}
+
+// diagnose runs the provider's checks, and passes on what they find.
+func (c *Controller) diagnose(ctx context.Context, cluster cloud.Cluster, progress *report.Progress) {
+	var findings []cloud.Finding
+	if diagnoser, ok := c.options.Provider.(cloud.Diagnoser); ok {
+		findings = diagnoser.Diagnose(ctx, cluster)
+	}
+	c.do(func(now time.Time) {
+		s := c.snapshot(now)
+		failed, current := progress.Diagnosed(findings, s)
+		if !current || ctx.Err() != nil {
 			return
 		}
-		var stalled bool
-		if c.locked(func() { stalled = c.report(time.Now()) }); stalled {
-			c.spawn(ctx, c.diagnose)
+		for _, finding := range failed {
+			c.run.log.Error(nil, "Nothing has progressed, and a check failed", "check", finding.Check, "cause", finding.Message, "remedy", finding.Remedy)
+		}
+		if b := s.Bottleneck(); len(failed) == 0 {
+			c.run.log.Info("Nothing has progressed, and no check failed", "limit", string(b.Limit), "detail", b.Detail)
+		}
+		c.nodes.Diagnosed(progress.Finding, now.Add(c.options.Pacing.Report-c.options.Pacing.Stall))
+		// One event stands for all: a stall may keep thousands of Nodes waiting.
+		n, _ := c.nodes.LongestWaiting(func(n *nodestatus.Node) bool {
+			kind := n.Finding().Kind
+			return !n.Available() && (kind == cause.CheckFailed || kind == cause.Stalled && n.State() == nodestatus.Waiting)
+		})
+		if n != nil {
+			c.nodes.Warn(n, nodestatus.RoutesStalled, n.Finding().String())
+		}
+	})
+}
+
+func (c *Controller) describeCluster() cloud.Cluster {
+	// Before the provider has connected, we have not looked at the Nodes.
+	cluster := cloud.Cluster{CIDRs: c.options.Rules.ClusterCIDRs, NodesUnknown: c.nodes.Counts().All == 0 && !c.reads.started()}
+	for n := range c.nodes.All() {
+		if cluster.Unmanaged = append(cluster.Unmanaged, n.Spec().Unmanaged...); !n.Spec().Skipped {
+			cluster.Nodes = append(cluster.Nodes, cloud.ClusterNode{Node: n.Spec().Node, Ranges: n.Spec().Ranges})
 		}
 	}
-}
-
-// report logs one progress line if work is outstanding, and returns whether a
-// new stall is to be diagnosed.
-func (c *Controller) report(now time.Time) bool {
-	p := &c.progress
-	c.resetDesertedGates()
-	if p.outageReports++; c.pushback.outage.Reason() == nil {
-		p.outageReports = 0
-	}
-	c.announceObstacle()
-
-	inUse, _, _ := c.options.Limits.Slots.Usage()
-	unready := len(c.nodes.unready)
-	idle := unready+len(c.nodes.unpatched)+inUse+c.backlog.size() == 0 || c.options.DryRun
-	if idle && !c.startedAt.IsZero() {
-		p.advance()
-		p.history = append(p.history[:0], p.readied)
-		c.endStall()
-		return false
-	}
-
-	if len(p.history) == 0 {
-		p.history = append(p.history, 0)
-	}
-	perSecond := float64(p.readied-p.history[0]) / (float64(len(p.history)) * c.options.Pacing.Report.Seconds())
-	p.history = append(p.history[max(len(p.history)-rateWindow+1, 0):], p.readied)
-	timeLeft := "unknown"
-	if perSecond > 0 {
-		timeLeft = time.Duration(float64(unready) / perSecond * float64(time.Second)).Round(time.Second).String()
-	}
-	b := c.bottleneck(now)
-	ready := c.nodes.counts[stateReady]
-	c.log.Info("Routing nodes", "ready", ready, "total", ready+unready, "nodesPerSecond", math.Round(perSecond*10)/10,
-		"timeLeft", timeLeft, "operations", inUse, "queuedWrites", c.backlog.size(), "limit", string(b.limit), "detail", b.detail)
-	return c.beginStall(now, b)
-}
-
-// bottleneck returns the most telling reason why the work is not done yet.
-func (c *Controller) bottleneck(now time.Time) bottleneck {
-	if b, ok := c.refusal(); ok {
-		return b
-	}
-	limits := c.options.Limits
-	inUse, allowed, ceiling := limits.Slots.Usage()
-	writes := limits.Status(ratelimit.Write)
-	queued := c.backlog.size() > 0
-	switch {
-	case c.startedAt.IsZero() && c.listErr == nil && !c.options.Nodes.HasSynced():
-		return bottleneck{limitAPIServer, "waiting for the list of Nodes", true}
-	case c.startedAt.IsZero() && c.listErr != nil:
-		return bottleneck{limit: limitOf(c.listErr), detail: c.listErr.Error()}
-	case c.startedAt.IsZero():
-		return bottleneck{limit: limitReads, detail: "reading the operations and the routes"}
-	case queued && c.createHold(now) > 0:
-		return bottleneck{limitOperations, "an operation that was running at the start could be on any range", true}
-	case c.backlog.unsent > 0 && writes.Current < writes.Configured:
-		return bottleneck{limitRateQuota, fmt.Sprintf("after a refusal we write %.3g times a second, not %.3g", writes.Current, writes.Configured), true}
-	case c.backlog.unsent > 0:
-		return bottleneck{limit: limitWriteBudget, detail: fmt.Sprintf("--route-write-qps is %.3g", writes.Configured)}
-	case queued && allowed < ceiling:
-		return bottleneck{limit: limitSlots, detail: fmt.Sprintf("the cloud accepts about %d operations at once", allowed)}
-	case queued:
-		return bottleneck{limit: limitSlots, detail: fmt.Sprintf("--route-max-in-flight is %d", ceiling)}
-	case c.readyQueue.Len() > 0, inUse == 0 && len(c.nodes.unpatched) > 0:
-		return bottleneck{limitAPIServer, fmt.Sprintf("%d conditions are to be patched", len(c.nodes.unpatched)), true}
-	case inUse > 0:
-		return bottleneck{limit: limitOperations, detail: fmt.Sprintf("%d are running", inUse)}
-	}
-	return c.longestWait()
-}
-
-// refusal returns what has said no, if anything has.
-func (c *Controller) refusal() (bottleneck, bool) {
-	p, limits := &c.pushback, c.options.Limits
-	var patchErr error
-	if len(c.nodes.unpatched) > 0 {
-		patchErr = c.progress.patchErr
-	}
-	for _, candidate := range []struct {
-		limit limit
-		err   error
-	}{
-		{limitPermissions, p.denied[cloud.Create].Reason()},
-		{limitRouteQuota, p.routeQuota.Reason()},
-		{limitOutage, p.outage.Reason()},
-		{limitRateQuota, limits.Status(ratelimit.Write).Refusal},
-		{limitRateQuota, limits.Status(ratelimit.Poll).Refusal},
-		{limitRateQuota, limits.Status(ratelimit.Read).Refusal},
-		{limitPermissions, p.denied[cloud.Delete].Reason()},
-		{limitAPIServer, patchErr},
-		{limitAPIServer, c.progress.sweepErr},
-	} {
-		if candidate.err != nil {
-			return bottleneck{candidate.limit, candidate.err.Error(), true}, true
-		}
-	}
-	return bottleneck{}, false
-}
-
-func limitOf(err error) limit {
-	switch cloud.KindOf(err) {
-	case cloud.Denied, cloud.NoAccess:
-		return limitPermissions
-	case cloud.Transient:
-		return limitOutage
-	default:
-		return limitReads
-	}
-}
-
-// longestWait explains the Node that has waited longest, when nothing is running.
-func (c *Controller) longestWait() bottleneck {
-	n := c.longestWaiting(func(*node) bool { return true })
-	if n == nil {
-		return bottleneck{limit: limitOperations, detail: "clean-up is under way"}
-	}
-	if s := c.assess(n); s.fault != "" {
-		return bottleneck{limit: limitNodes, detail: n.object.Name + ": " + s.fault}
-	}
-	if worst := n.worstRange(); worst.Standing != "" {
-		return bottleneck{limit: limitReads, detail: n.object.Name + ": " + worst.Explain()}
-	}
-	return bottleneck{limit: limitReads, detail: n.object.Name + " is being planned"}
-}
-
-func (c *Controller) longestWaiting(counts func(*node) bool) *node {
-	var longest *node
-	for n := range c.nodes.unready {
-		if counts(n) && (longest == nil || n.waitingSince.Before(longest.waitingSince) ||
-			n.waitingSince.Equal(longest.waitingSince) && n.object.Name < longest.object.Name) {
-			longest = n
-		}
-	}
-	return longest
+	return cluster
 }

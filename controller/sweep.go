@@ -2,139 +2,100 @@ package controller
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/routepace/routepace/cloud"
-	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/controller/internal/routetable"
+	"github.com/routepace/routepace/internal/cluster"
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// nodePageSize keeps a list of large Nodes from doubling the process's memory.
-const nodePageSize = 100
+const liftBrake = "check --cluster-name, --kubeconfig and the network; if all is as it should be, restart with --route-brake-fraction=1"
 
 // sweepRoutes finds the proof for deletes that rest on the Node cache alone.
 func (c *Controller) sweepRoutes(ctx context.Context) {
-	for failures := 0; c.sweepDue.wait(ctx, 0, nil); {
-		// Let the planner get through a burst, so that one list serves all of it.
-		_ = ratelimit.Sleep(ctx, c.options.Pacing.Gather)
-		err := c.sweep(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		pause := c.options.Pacing.SweepGap
-		if err == nil {
-			failures = 0
-		} else {
-			if failures++; failures == 1 {
-				c.log.Error(err, "Cannot list Nodes; deleting no route on the word of the cache")
-			}
-			pause = max(pause, c.options.Pacing.ReadRetry.Delay(failures))
-			c.sweepDue.ring()
-		}
-		c.locked(func() { c.progress.sweepErr = err })
-		_ = ratelimit.Sleep(ctx, pause)
+	// The first pause lets the planner get through a burst, so that one list serves all of it.
+	for c.sleepUntil(ctx, nil, func(time.Time) time.Time { return c.table.SweepDue() }) && ratelimit.Sleep(ctx, c.options.Pacing.Gather) == nil {
+		c.retry(ctx, "Cannot list Nodes; deleting no route on the word of the cache", &c.tally.sweepErr, c.sweep)
+		_ = ratelimit.Sleep(ctx, c.options.Pacing.SweepGap)
 	}
 }
 
 // sweep plans the whole cluster twice, from the cache and from a fresh list of
 // Nodes. A route that both plans would delete is proven, unless the brake holds it.
 func (c *Controller) sweep(ctx context.Context) error {
-	var in plan.Input
-	entries := map[string]entry{} // as they were before the list
-	c.locked(func() {
-		in = c.input(c.table.everything())
-		for i, route := range in.Routes {
-			entries[route.Name] = *c.table.entries[route.Name]
-			// Routes that settle a few at a time must not slip past the brake.
-			if route.State == plan.Unsure {
-				in.Routes[i].State = plan.Finished
-			}
-		}
-	})
-	in.Name = func(plan.Claim) string { return "" } // creates are not our concern
-	suspected, ours := c.options.Rules.Decide(in).Unwanted(len(in.Routes))
-	maps.DeleteFunc(suspected, func(name string, _ cloud.Route) bool { return !entries[name].nodeDeleted.IsZero() })
-
-	var agreed []cloud.Route
+	var before routetable.Sweep
+	c.do(func(now time.Time) { before = c.table.BeginSweep(now) })
+	suspected, outside := before.Suspected(c.options.Rules)
+	var unwanted map[string]bool
 	if len(suspected) > 0 {
-		var err error
-		if in.Claims, err = c.freshClaims(ctx); err != nil {
+		fresh := before.Input
+		fresh.Claims = nil
+		err := cluster.EachNode(ctx, c.run.nodes, c.options.RequestTimeout, func(node *v1.Node) {
+			c.do(func(time.Time) { fresh.Claims = append(fresh.Claims, c.nodes.Claims(node)...) })
+		})
+		if err != nil {
 			return err
 		}
-		confirmed, _ := c.options.Rules.Decide(in).Unwanted(len(in.Routes))
-		for name, route := range suspected {
-			if _, ok := confirmed[name]; ok {
-				agreed = append(agreed, route)
-			}
-		}
+		unwanted, _ = cluster.Orphans(c.options.Rules, fresh)
+		maps.DeleteFunc(unwanted, func(name string, _ bool) bool { return !suspected[name] })
 	}
-	held := c.brakeDeletes(ctx, agreed, ours-createdSince(entries, agreed))
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	proven := map[string]bool{}
-	for _, route := range agreed {
-		proven[route.Name] = !held[route.Name]
+	ballots := before.Ballots(unwanted, outside)
+	held, err := cluster.HoldDeletes(ctx, c.options.Provider, c.options.Rules, ballots)
+	if err != nil {
+		c.run.log.Error(err, "Cannot list VMs; taking them all to exist")
 	}
-	// A proof outlasts the period, so that the next sweep renews it in time.
-	provenUntil := time.Now().Add(2 * max(c.options.ReconcilePeriod, c.options.Pacing.SweepGap))
-	for name, then := range entries {
-		_, asked := suspected[name]
-		e := c.table.entries[name]
-		if e == nil || e.create != then.create || !e.Same(then.Route) || !asked && !e.swept {
-			continue
-		}
-		e.swept, e.held, e.provenUntil = asked, held[name], time.Time{}
-		if proven[name] {
-			e.provenUntil = provenUntil
-		}
-		c.replan(e.Range)
+	if len(held) > 0 {
+		c.run.log.Error(nil, "The brake is on: no Node wants most of this cluster's routes, yet their VMs exist. Holding their deletes",
+			"held", len(held), "routes", len(ballots), "examples", sample(held), "remedy", liftBrake)
 	}
+	c.do(func(now time.Time) { c.table.EndSweep(before, suspected, unwanted, held, now) })
 	return nil
 }
 
-// freshClaims reads the Nodes from the API server's store, not from any cache.
-func (c *Controller) freshClaims(ctx context.Context) ([]plan.Claim, error) {
-	var claims []plan.Claim
-	for options := (metav1.ListOptions{Limit: nodePageSize}); ; {
-		var page *v1.NodeList
-		err := c.askAPIServer(ctx, func(ctx context.Context) (err error) {
-			page, err = c.clients.Nodes.CoreV1().Nodes().List(ctx, options)
-			return err
+// refreshOtherClusters lets a spared Node have a route of ours once the other is gone.
+func (c *Controller) refreshOtherClusters(ctx context.Context) {
+	spared := 0
+	if c.do(func(time.Time) { spared = c.nodes.Counts().Spared }); spared == 0 {
+		return
+	}
+	if otherCluster, err := cluster.OtherClusters(ctx, c.options.Provider); err == nil { // else the next list tries again
+		c.do(func(time.Time) {
+			c.reads.otherCluster = otherCluster
+			c.run.ranges.Add(allWaiting)
+			c.warnOfSpared()
 		})
-		if err != nil {
-			return nil, err
-		}
-		c.locked(func() {
-			for i := range page.Items {
-				spec := c.options.Rules.Node(&page.Items[i], c.options.Provider.Target)
-				if n := c.nodes.byName[spec.Name]; n != nil && n.spec.UID == spec.UID {
-					lookup := n.lookup
-					lookup.addressesChanged(&page.Items[i])
-					lookup.apply(&spec)
-				}
-				claims = append(claims, spec.Claims()...)
-			}
-		})
-		if options.Continue = page.Continue; options.Continue == "" {
-			return claims, nil
-		}
 	}
 }
 
-// askAPIServer makes one request, and names the flag if it times out.
-func (c *Controller) askAPIServer(ctx context.Context, ask func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, c.options.RequestTimeout)
-	defer cancel()
-	err := ask(ctx)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%w (--route-request-timeout is %v)", err, c.options.RequestTimeout)
+func (c *Controller) warnOfSpared() {
+	prefixes := map[string]bool{}
+	for n := range c.nodes.Spared() {
+		for _, claim := range n.Spec().Claims() {
+			prefixes[c.reads.otherCluster(claim)] = true
+		}
 	}
-	return err
+	delete(prefixes, "")
+	switch spared := c.nodes.Counts().Spared; {
+	case len(prefixes) > 0:
+		c.run.log.Error(nil, "The brake is on: routes with another prefix serve Nodes that have none of ours. Creating nothing for them, and leaving their conditions alone",
+			"nodes", spared, "remedy", liftBrake, "prefix", sample(prefixes))
+	case spared > 0:
+		c.run.log.Error(nil, "The brake is on: most Nodes that were routed have no route of ours. Creating their routes, but leaving their conditions alone",
+			"nodes", spared, "remedy", liftBrake)
+	}
+}
+
+// sample returns a few of many names, for a log line.
+func sample(set map[string]bool) string {
+	const most = 5
+	names := slices.Sorted(maps.Keys(set))
+	if len(names) > most {
+		names = append(names[:most], "...")
+	}
+	return strings.Join(names, ", ")
 }

@@ -4,245 +4,203 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/internal/report"
+	"github.com/routepace/routepace/controller/internal/retry"
+	"github.com/routepace/routepace/controller/internal/routetable"
+	"github.com/routepace/routepace/controller/internal/schedule"
 	"github.com/routepace/routepace/controller/plan"
 )
 
-// An unanswered write may be running, so it keeps its slot for this many
-// attempts. No longer, or a few routes that always fail could hold every slot.
+// An unanswered write may be running, so it keeps its slot for this many attempts.
+// No longer, or a few routes that always fail could hold every slot.
 const attemptsWithSlot = 3
 
 var errOvertaken = errors.New("the write is no longer wanted")
 
-// write is one create or delete, from its slot to the end of its operation. If
-// it goes unanswered, it lives on through its replays.
+// write is one create or delete, from its slot to the end of its operation. If it
+// goes unanswered, it lives on through its replays.
 type write struct {
 	cloud.Write
-	step    plan.Step
-	job     job
-	cleanup bool
-	passes  passes
-
-	hasSlot bool
-	// sending is set from the moment that an attempt may have left until its end.
-	sending bool
-	// entry is the write's claim on its range. It is nil until the first attempt.
-	entry    *entry
-	attempts int
-	// watchdog frees the slot of an operation that takes too long.
-	watchdog *time.Timer
+	step             plan.Step
+	cleanup, hasSlot bool
+	attempts         int
 }
 
-func (c *Controller) newWrite(j job, step plan.Step) *write {
-	w := &write{
-		Write:   cloud.Write{Action: actionOf(step), Route: step.Route, RequestID: uuid.NewString()},
-		step:    step,
-		job:     j,
-		cleanup: j.lane == cleanupLane,
-	}
-	if w.Action == cloud.Create {
-		w.Node = step.Node.Node
-	}
-	c.holdSlot(w)
-	return w
+// attempt is one try at a write.
+type attempt struct {
+	*write
+	job    schedule.Job
+	ticket *retry.Ticket
+	// left is when it had its token and was still wanted, or zero.
+	left  time.Time
+	stage retry.Stage
+	op    cloud.Operation
 }
 
-// perform makes one attempt at a write. It closes left when the write no longer
-// waits for a token.
-func (c *Controller) perform(ctx context.Context, w *write, left chan<- struct{}) {
-	leave := sync.OnceFunc(func() {
-		c.locked(func() { c.backlog.unsent-- })
-		close(left)
-	})
-	start := time.Now()
-	request := w.Write
+func (c *Controller) perform(ctx context.Context, a *attempt) {
+	request := a.Write
 	request.BeforeSend = func() (err error) {
-		start = time.Now()
-		if c.locked(func() { err = c.clearToSend(w) }); err == nil {
-			leave()
-		}
+		c.do(func(now time.Time) { err = c.clearToSend(a, now) })
 		return err
 	}
-	// A write that never leaves is dealt with in full before the next one starts.
-	defer leave()
+	began, stopWatching := time.Now(), c.watch(a.write)
 	op, err := c.options.Provider.Send(ctx, request)
-	reached := onRequest
 	if err == nil {
-		c.locked(func() { c.gotPast(w, onRequest) })
-		reached = inOperation
+		c.do(func(now time.Time) {
+			a.op, a.stage = op, retry.InOperation
+			c.table.Accepted(op, a.Route.Name)
+			c.retries.Passed(a.ticket, retry.OnRequest, now)
+		})
 		err = c.options.Provider.Wait(ctx, op)
 	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	w.stopWatchdog()
-	switch {
-	case ctx.Err() != nil:
-		c.releaseSlot(w)
-	case errors.Is(err, errOvertaken):
-		c.writeOvertaken(w)
-	default:
-		c.reportWrite(w, op, time.Since(start), err)
-		if err == nil {
-			c.writeSucceeded(w)
+	c.do(func(now time.Time) {
+		if stopWatching(); a.left.IsZero() {
+			c.writes.unsent--
 		} else {
-			c.writeFailed(w, cloud.AsError(err), reached)
+			began = a.left
 		}
-	}
-	w.sending = false
-	c.replan(w.Route.Range)
+		switch {
+		case ctx.Err() != nil:
+			c.releaseSlot(a.write)
+		case errors.Is(err, errOvertaken):
+			c.retries.Unused(a.ticket, now)
+			c.writes.backlog.Push(a.job, true)
+		case err != nil:
+			c.logWrite(a, now.Sub(began), err)
+			c.failed(a, cloud.AsError(err), now)
+		default:
+			c.logWrite(a, now.Sub(began), nil)
+			c.tally.written++
+			c.table.Succeeded(a.Route.Name, now)
+			c.retries.Passed(a.ticket, retry.InOperation, now)
+		}
+		if c.writes.unanswered[a.Route.Name] != a.write || a.attempts >= attemptsWithSlot {
+			c.releaseSlot(a.write)
+		}
+		c.run.ranges.Add(a.Route.Range)
+	})
 }
 
 // clearToSend is the last check, with the token in hand. If it passes, the write
-// claims its range, which blocks every overlapping one.
-func (c *Controller) clearToSend(w *write) error {
+// claims its range.
+func (c *Controller) clearToSend(a *attempt, now time.Time) error {
 	inUse, allowed, _ := c.options.Limits.Slots.Usage()
-	replay := w.entry != nil
-	if c.draining || !c.pushback.stillAdmits(w) || inUse > allowed && !replay {
+	step, wanted := c.standing(a.job, now)
+	replay := a.job.Lane == schedule.Replay
+	if !wanted || !step.Route.Same(a.Route) || !a.hasSlot || c.writes.draining || !c.retries.Admits(a.ticket) || inUse > allowed && !replay {
 		return errOvertaken
 	}
-	if replay {
-		if c.decide(w.Route.Range); w.entry.unanswered != w {
-			return errOvertaken
-		}
-	} else {
-		if step, ok := c.standingStep(w.job, time.Now()); !ok || !step.Route.Same(w.Route) {
-			return errOvertaken
-		}
-		c.claim(w)
-	}
-	w.attempts++
-	w.sending = true
-	c.startWatchdog(w)
+	delete(c.writes.unanswered, a.Route.Name)
+	c.writes.backlog.Drop(a.Route.Name)
+	c.table.Sending(a.Write, now)
+	c.writes.unsent--
+	a.attempts++
+	a.left = now
 	return nil
 }
 
-func (c *Controller) claim(w *write) {
-	if w.Action == cloud.Create {
-		c.table.creates++
-		w.entry = &entry{Route: w.Route, state: plan.Creating, ourNode: true, create: c.table.creates, wantedUntil: c.table.creates}
-		c.table.put(w.entry)
-	} else {
-		w.entry = c.table.entries[w.Route.Name]
-		w.entry.state, w.entry.refused = plan.Deleting, ""
-	}
-	w.entry.busy = true
-	c.replan(w.Route.Range)
-}
-
-func (c *Controller) startWatchdog(w *write) {
-	var watchdog *time.Timer
-	watchdog = time.AfterFunc(c.options.OperationTimeout, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if w.watchdog != watchdog {
-			return
+// failed records what a failure means for the route, and for the other writes.
+func (c *Controller) failed(a *attempt, err *cloud.Error, now time.Time) {
+	if !a.left.IsZero() {
+		var until time.Time
+		outcome := *err
+		if a.stage == retry.OnRequest {
+			until = now.Add(now.Sub(a.left)) // what took long to fail may take as long again to land
 		}
-		err := &cloud.Error{Kind: cloud.Transient, Message: fmt.Sprintf(
-			"the operation is still running after --route-operation-timeout (%v)", c.options.OperationTimeout)}
-		c.log.Error(err, "Freeing the slot of an operation, but still following it", describe(w.step)...)
-		c.releaseSlot(w)
-		c.blame(w, err)
+		if a.attempts > 1 && err.Effect == cloud.NoEffect {
+			outcome.Effect = afterReplay(err.Kind, a.stage)
+		}
+		if c.table.Failed(a.Route.Name, &outcome, until, now); c.table.Phase(a.Route.Name) == routetable.Unanswered {
+			c.writes.unanswered[a.Route.Name] = a.write
+		}
+	}
+	if err.Kind == cloud.TooManyOperations {
+		c.releaseSlot(a.write)
+		inUse, _, _ := c.options.Limits.Slots.Usage()
+		c.options.Limits.Slots.Shrink(inUse - c.writes.unsent)
+	}
+	c.retries.Failed(a.ticket, err, a.stage, now)
+	// The Node hears of the failure now: an audit may come before the next plan.
+	c.plan(a.Route.Range, now)
+}
+
+// afterReplay returns what the refusal of a replay says of the first attempt. Some
+// come before the cloud looks at the request ID.
+func afterReplay(kind cloud.Kind, at retry.Stage) cloud.Effect {
+	turnedAway := []cloud.Kind{cloud.Transient, cloud.RateLimited, cloud.TooManyOperations, cloud.Denied, cloud.NoAccess, cloud.Busy}
+	if slices.Contains(turnedAway, kind) && at == retry.OnRequest {
+		return cloud.Unanswered
+	}
+	return cloud.Unclear
+}
+
+// follow waits for an operation that we did not start, or lost sight of. The cloud
+// counts it, so it takes a slot, unless it may well be another cluster's.
+func (c *Controller) follow(route cloud.Route, op cloud.Operation, now time.Time) {
+	w := &write{Write: cloud.Write{Action: op.Action, Route: route}, step: plan.Step{Route: route, Reason: "its operation was found running"}}
+	if w.hasSlot = route.Range.IsValid() || c.table.CreatesHeldUntil().After(now); w.hasSlot {
+		c.options.Limits.Slots.Occupy()
+	}
+	c.run.spawn(func(ctx context.Context) {
+		stopWatching := c.watch(w)
+		err := c.options.Provider.Wait(ctx, op)
+		c.do(func(now time.Time) {
+			stopWatching()
+			if c.releaseSlot(w); ctx.Err() != nil {
+				return
+			}
+			if c.table.Ended(op, err, now); err == nil {
+				c.tally.written++
+			}
+			c.run.log.V(2).Info("An operation that was found running has ended", "route", route.Name, "operation", op.ID, "err", err)
+		})
 	})
-	w.watchdog = watchdog
 }
 
-func (w *write) stopWatchdog() {
-	if w.watchdog != nil {
-		w.watchdog.Stop()
-		w.watchdog = nil
-	}
+// watch frees the slot of an operation that takes too long. Stop needs the lock.
+func (c *Controller) watch(w *write) (stop func()) {
+	stopped := false
+	timer := time.AfterFunc(c.options.OperationTimeout, func() {
+		c.do(func(time.Time) {
+			route, _ := c.table.Route(w.Route.Name)
+			if stopped || c.table.Phase(route.Name) != routetable.Writing {
+				return
+			}
+			err := &cloud.Error{Kind: cloud.Transient, Message: fmt.Sprintf("the operation is still running after --route-operation-timeout (%v)", c.options.OperationTimeout)}
+			c.run.log.Error(err, "Freeing the slot of an operation, but still following it", describe(w.step)...)
+			c.releaseSlot(w)
+			c.retries.Blame(w.Action, route, err)
+			c.run.ranges.Add(route.Range)
+		})
+	})
+	return func() { stopped = true; timer.Stop() }
 }
 
-// writeOvertaken puts a write that never left back at the head of its lane.
-func (c *Controller) writeOvertaken(w *write) {
-	c.pushback.handBack(w, false)
-	if w.entry == nil || w.entry.unanswered != w {
-		c.releaseSlot(w)
-	}
-	c.backlog.push(w.job, true)
-	c.dispatchDue.ring()
-}
-
-func (c *Controller) writeSucceeded(w *write) {
-	c.releaseSlot(w)
-	c.finishEntry(w.entry, w.Action)
-	delete(c.pushback.setbacks, w.Route.Name)
-	c.gotPast(w, inOperation)
-}
-
-// finishEntry records an operation that succeeded.
-func (c *Controller) finishEntry(e *entry, action cloud.Action) {
-	c.progress.advance()
-	if action == cloud.Delete {
-		c.table.remove(e)
-		c.pushback.routeDeleted()
-		c.dispatchDue.ring()
-		return
-	}
-	e.state, e.busy, e.unanswered = plan.Finished, false, nil
-	c.table.markChanged(e)
-}
-
-// writeFailed records what a failure means for the route.
-func (c *Controller) writeFailed(w *write, err *cloud.Error, at stage) {
-	e := w.entry
-	replayed := e != nil && e.unanswered == w
-	firstFailure := c.pushback.setbacks[w.Route.Name] == nil
-	keepSlot := false
-	switch {
-	case !w.sending: // it failed before it left
-		keepSlot = replayed
-	case err.Effect == cloud.Unanswered, replayed && at == onRequest && err.Effect == cloud.NoEffect && turnedAway(err.Kind):
-		e.unanswered = w
-		keepSlot = w.attempts < attemptsWithSlot
-	case err.Effect == cloud.Unclear, replayed:
-		c.doubt(e, doubt{stranger: err.Kind == cloud.Conflict && w.Action == cloud.Create && firstFailure}, 0)
-	default:
-		e.state, e.busy, e.refused = plan.Finished, false, w.Action
-		c.table.markChanged(e)
-	}
-	if !keepSlot || err.Kind == cloud.TooManyOperations {
-		c.releaseSlot(w)
-	}
-	c.pushBack(w, err, at)
-}
-
-// turnedAway reports whether a refusal came before the cloud looked at the
-// request ID, and so says nothing of an earlier attempt.
-func turnedAway(kind cloud.Kind) bool {
-	switch kind {
-	case cloud.Transient, cloud.Busy, cloud.RateLimited, cloud.TooManyOperations, cloud.Denied, cloud.NoAccess:
-		return true
-	default:
-		return false
-	}
-}
-
-// reportWrite logs the one line of an attempt, and counts it.
-func (c *Controller) reportWrite(w *write, op cloud.Operation, took time.Duration, err error) {
+// logWrite logs the one line of an attempt, and counts it.
+func (c *Controller) logWrite(a *attempt, took time.Duration, err error) {
 	request, done := CreateRoute, "Created route"
-	if w.Action == cloud.Delete {
+	if a.Action == cloud.Delete {
 		request, done = DeleteRoute, "Deleted route"
 	}
-	fields := append(describe(w.step), "operation", op.ID, "took", took.Round(time.Millisecond))
-	if err == nil {
-		c.log.Info(done, append(fields, "result", cloud.Succeeded)...)
-	} else {
-		c.log.Error(err, "Could not "+string(w.Action)+" route", append(fields, "result", cloud.KindOf(err))...)
+	fields := append(describe(a.step), "operation", a.op.ID, "took", took.Round(time.Millisecond))
+	switch failed := "Could not " + string(a.Action) + " route"; {
+	case err == nil:
+		c.run.log.Info(done, append(fields, "result", cloud.Succeeded)...)
+	case cloud.KindOf(err) == cloud.Busy && !a.job.Retry:
+		c.run.log.V(2).Info(failed, append(fields, "result", cloud.Busy, "err", err)...)
+	default:
+		c.run.log.Error(err, failed, append(fields, "result", cloud.KindOf(err))...)
 	}
-	c.metrics.synced(nodeChangeTrigger, true, err)
-	if c.options.Observe != nil {
+	if c.metrics.Synced(report.NodeChange, true, err); c.options.Observe != nil {
 		c.options.Observe(request, took, err)
 	}
 }
 
-// describe returns a step's log fields. It needs no lock.
+// describe returns a step's log fields.
 func describe(step plan.Step) []any {
 	nodeName := ""
 	if step.Node != nil {

@@ -15,6 +15,9 @@ import (
 	"github.com/routepace/routepace/cloud"
 )
 
+// ErrTooWide is why a Node is Malformed whose route would take traffic that is not for pods.
+var ErrTooWide = errors.New("is wider than the cluster's own range (--cluster-cidr)")
+
 // Node is a Kubernetes Node as the planner sees it.
 type Node struct {
 	cloud.Node
@@ -24,7 +27,8 @@ type Node struct {
 	Ranges, Unmanaged []netip.Prefix
 	// Skipped is set for a Node outside the selector or of another cloud.
 	Skipped bool
-	// Malformed is set if a pod range cannot be read. The Node is then never ready.
+	// Malformed is set if a pod range cannot be read, or is too wide to be one.
+	// The Node is then never ready.
 	Malformed error
 
 	Target cloud.Target
@@ -51,6 +55,10 @@ func (r Rules) Node(node *v1.Node, target func(cloud.Node) (cloud.Target, error)
 		case !ok && !n.Skipped:
 			n.Malformed = fmt.Errorf("pod range %.64q is not a CIDR", text)
 		case !ok || slices.Contains(n.Ranges, podRange) || slices.Contains(n.Unmanaged, podRange):
+		case r.tooWide(podRange):
+			if !n.Skipped && r.routesFamily(podRange) {
+				n.Malformed = fmt.Errorf("pod range %s %w", podRange, ErrTooWide)
+			}
 		case n.Skipped || !r.routesFamily(podRange):
 			n.Unmanaged = append(n.Unmanaged, podRange)
 		default:

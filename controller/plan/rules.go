@@ -29,6 +29,21 @@ func (r Rules) InCluster(podRange netip.Prefix) bool {
 	})
 }
 
+// tooWide reports whether a range is wider than every cluster CIDR of its family.
+// Where no CIDR sets a bound, it is a /8, or a /32 in IPv6.
+func (r Rules) tooWide(podRange netip.Prefix) bool {
+	widest := -1
+	for _, cidr := range r.ClusterCIDRs {
+		if cidr.Addr().Is4() == podRange.Addr().Is4() && (widest < 0 || cidr.Bits() < widest) {
+			widest = cidr.Bits()
+		}
+	}
+	if widest <= 0 {
+		widest = podRange.Addr().BitLen() / 4
+	}
+	return podRange.Bits() < widest
+}
+
 func (r Rules) routesFamily(podRange netip.Prefix) bool {
 	family := v1.IPv6Protocol
 	if podRange.Addr().Is4() {

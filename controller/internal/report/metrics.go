@@ -1,4 +1,4 @@
-package controller
+package report
 
 import (
 	"errors"
@@ -12,13 +12,16 @@ import (
 
 const metricPrefix = "routepace_"
 
-// trigger and the outcomes are the labels of stock's route_sync_total.
-type trigger string
+// Trigger and the outcomes are the labels of stock's route_sync_total.
+type Trigger string
+
+// The triggers.
+const (
+	Periodic   Trigger = "periodic"
+	NodeChange Trigger = "node_change"
+)
 
 const (
-	periodicTrigger   trigger = "periodic"
-	nodeChangeTrigger trigger = "node_change"
-
 	outcomeChanged = "changed"
 	outcomeNoop    = "noop"
 	outcomeError   = "error"
@@ -27,23 +30,24 @@ const (
 // noticeableWait tells a wait for a token from the time that it takes to get one.
 const noticeableWait = time.Millisecond
 
-// instruments holds the counters and histograms. Until they are registered they
+// Metrics holds the counters and histograms. Until they are registered they
 // discard what they are given.
-type instruments struct {
+type Metrics struct {
 	syncs, calls, heldBack, refused *metrics.CounterVec
 	drift, strangers                *metrics.Counter
 	tokenWait                       *metrics.HistogramVec
 	timeToReady                     *metrics.Histogram
 }
 
-func newInstruments(c *Controller) (*instruments, error) {
+// NewMetrics returns them.
+func NewMetrics() *Metrics {
 	counter := func(name, help string) *metrics.CounterOpts {
 		return &metrics.CounterOpts{Name: name, Help: help, StabilityLevel: metrics.ALPHA}
 	}
 	histogram := func(name, help string, buckets ...float64) *metrics.HistogramOpts {
 		return &metrics.HistogramOpts{Name: name, Help: help, Buckets: buckets, StabilityLevel: metrics.ALPHA}
 	}
-	m := &instruments{
+	return &Metrics{
 		syncs: metrics.NewCounterVec(counter("route_controller_route_sync_total",
 			"Periodic lists of the routes (trigger periodic) and writes of one route (trigger node_change), by outcome."), []string{"outcome", "trigger"}),
 		calls: metrics.NewCounterVec(counter(metricPrefix+"cloud_calls_total",
@@ -61,24 +65,30 @@ func newInstruments(c *Controller) (*instruments, error) {
 		timeToReady: metrics.NewHistogram(histogram(metricPrefix+"node_time_to_ready_seconds",
 			"Time from our first sight of a pod range without a route until its Node is marked RouteCreated.", 1, 2.5, 5, 10, 15, 20, 25, 30, 45, 60, 120, 300, 600, 1200, 3600)),
 	}
-	registry := c.options.Registry
-	if registry == nil {
-		return m, nil
-	}
-	errs := []error{registry.CustomRegister(newGauges(c))}
+}
+
+// Registry is the part of [metrics.KubeRegistry] that is used.
+type Registry interface {
+	Register(metrics.Registerable) error
+	CustomRegister(metrics.StableCollector) error
+}
+
+// Register adds the metrics, and the gauges of a snapshot that is taken at each scrape.
+func (m *Metrics) Register(registry Registry, limits *ratelimit.Limits, snapshot func() Snapshot) error {
+	errs := []error{registry.CustomRegister(newGauges(snapshot))}
 	for _, metric := range []metrics.Registerable{m.syncs, m.calls, m.heldBack, m.refused, m.drift, m.strangers, m.tokenWait, m.timeToReady} {
 		errs = append(errs, registry.Register(metric))
 	}
 	m.startAtZero()
-	c.options.Limits.Observe(ratelimit.Observer{Waited: m.waited, Finished: m.finished})
-	return m, errors.Join(errs...)
+	limits.Observe(ratelimit.Observer{Waited: m.waited, Finished: m.finished})
+	return errors.Join(errs...)
 }
 
 // startAtZero exports every series from the start, so that its first increase shows.
-func (m *instruments) startAtZero() {
+func (m *Metrics) startAtZero() {
 	for _, outcome := range []string{outcomeChanged, outcomeNoop, outcomeError} {
-		m.syncs.WithLabelValues(outcome, string(periodicTrigger))
-		m.syncs.WithLabelValues(outcome, string(nodeChangeTrigger))
+		m.syncs.WithLabelValues(outcome, string(Periodic))
+		m.syncs.WithLabelValues(outcome, string(NodeChange))
 	}
 	for _, class := range ratelimit.Classes() {
 		m.heldBack.WithLabelValues(class.String())
@@ -91,7 +101,17 @@ func (m *instruments) startAtZero() {
 	}
 }
 
-func (m *instruments) synced(by trigger, changed bool, err error) {
+// Drifted counts a working route that someone else has deleted or changed.
+func (m *Metrics) Drifted() { m.drift.Inc() }
+
+// StrangerFound counts a route of a second controller.
+func (m *Metrics) StrangerFound() { m.strangers.Inc() }
+
+// Readied counts a Node that has waited for its routes.
+func (m *Metrics) Readied(waited time.Duration) { m.timeToReady.Observe(waited.Seconds()) }
+
+// Synced counts a list or a write.
+func (m *Metrics) Synced(by Trigger, changed bool, err error) {
 	outcome := outcomeNoop
 	if err != nil {
 		outcome = outcomeError
@@ -101,14 +121,14 @@ func (m *instruments) synced(by trigger, changed bool, err error) {
 	m.syncs.WithLabelValues(outcome, string(by)).Inc()
 }
 
-func (m *instruments) waited(class ratelimit.Class, wait time.Duration) {
+func (m *Metrics) waited(class ratelimit.Class, wait time.Duration) {
 	m.tokenWait.WithLabelValues(class.String()).Observe(wait.Seconds())
 	if wait >= noticeableWait {
 		m.heldBack.WithLabelValues(class.String()).Inc()
 	}
 }
 
-func (m *instruments) finished(class ratelimit.Class, result ratelimit.Result) {
+func (m *Metrics) finished(class ratelimit.Class, result ratelimit.Result) {
 	m.calls.WithLabelValues(class.String(), string(result)).Inc()
 	if kind := cloud.Kind(result); kind == cloud.RateLimited || kind == cloud.TooManyOperations {
 		m.refused.WithLabelValues(class.String()).Inc()

@@ -1,0 +1,308 @@
+package nodestatus
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cause"
+)
+
+// State sorts Nodes for metrics and the progress line.
+type State string
+
+// The states.
+const (
+	Ready    State = "ready"
+	Waiting  State = "waiting"
+	Failing  State = "failing"
+	Conflict State = "conflict"
+	NoVM     State = "no_vm"
+	Held     State = "held"
+	NoRange  State = "no_range"
+	Skipped  State = "skipped"
+)
+
+// States lists them all.
+func States() []State {
+	return []State{Ready, Waiting, Failing, Conflict, NoVM, Held, NoRange, Skipped}
+}
+
+func (s State) unready() bool { return s != "" && s != Ready && s != NoRange && s != Skipped }
+
+// State returns the Node's.
+func (n *Node) State() State { return n.state }
+
+// Circumstances is what others know of the write that a Node's worst range waits for.
+type Circumstances struct {
+	// Failure is why that write has not worked, and Obstacle what holds up all of its kind.
+	Failure, Obstacle *cloud.Error
+	Queued, UnderWay  bool
+	// OtherMayBeGone is set if the route in the way may not be there at all.
+	OtherMayBeGone bool
+	// MayBeCovered and MayBeServed are set while routes of unknown range could be
+	// doing that to any Node.
+	MayBeCovered, MayBeServed bool
+}
+
+// status is what we have to say of a Node.
+type status struct {
+	state State
+	// wanted is the condition that the Node should have, or zero to leave it alone.
+	wanted condition
+	// fault is what is wrong with this Node in particular, if anything.
+	fault cause.Cause
+}
+
+// Worst returns the verdict that decides a Node's status. It is zero until all its
+// ranges have been planned.
+func (n *Node) Worst() plan.Verdict {
+	var worst plan.Verdict
+	for i, r := range n.ranges {
+		if r.Standing == "" {
+			return plan.Verdict{}
+		}
+		if i == 0 || worst.Standing == plan.Routed || worst.MayWork() && !r.MayWork() {
+			worst = r.Verdict
+		}
+	}
+	return worst
+}
+
+// Refresh brings a Node's state, events and queued patch up to date.
+func (s *Set) Refresh(n *Node, c Circumstances, now time.Time) {
+	if !s.alive(n) {
+		return
+	}
+	worst := n.Worst()
+	n.wasRouted = n.wasRouted || n.condition.routeCreated() || worst.Standing == plan.Routed && n.Available()
+	st := s.assess(n, worst, c)
+	if worst.Standing != "" && !worst.MayWork() {
+		n.lackedRoute = true
+	}
+	if st.state == Ready && n.lackedRoute {
+		s.emit(Effect{Kind: Readied, Node: n, At: n.waitingSince})
+	}
+	if !st.state.unready() {
+		n.waitingSince, n.lackedRoute, n.finding = time.Time{}, false, cause.Cause{}
+		delete(s.spared, n)
+	} else if n.waitingSince.IsZero() {
+		n.waitingSince = now
+	}
+	if st.state == NoVM {
+		delete(s.spared, n) // it cannot be working, and would keep the brake on for ever
+	}
+	s.counts[n.state]--
+	s.counts[st.state]++
+	n.state = st.state
+	s.unready.include(n, st.state.unready())
+	if s.started && !n.spec.Skipped {
+		s.warnAbout(n, st)
+	}
+	s.want(n, st.wanted)
+}
+
+// Why says what a Node waits for, and whether the fault is its own.
+func (s *Set) Why(n *Node, c Circumstances) (string, bool) {
+	worst := n.Worst()
+	if fault := s.assess(n, worst, c).fault; fault.Kind != "" {
+		return n.Name() + ": " + fault.String(), true
+	}
+	if worst.Standing == "" {
+		return n.Name() + " is being planned", false
+	}
+	return n.Name() + ": " + worst.Explain(), false
+}
+
+func (s *Set) assess(n *Node, worst plan.Verdict, c Circumstances) status {
+	switch {
+	case n.spec.Skipped && n.condition.ourMark() && !n.patch.withdrawn:
+		return status{state: Skipped, wanted: noCondition}
+	case n.spec.Skipped:
+		return status{state: Skipped}
+	case n.spec.Malformed != nil:
+		st := status{state: Failing, fault: cause.OfBadRange(n.spec.Malformed)}
+		if !n.Available() && (len(n.ranges) > 0 || errors.Is(n.spec.Malformed, plan.ErrTooWide)) {
+			st.wanted = noRouteCreated(st.fault)
+		}
+		return st
+	case len(n.ranges) == 0:
+		return status{state: NoRange}
+	case worst.Standing == "":
+		st := status{state: n.state}
+		if !st.state.unready() && (st.state != Ready || !n.Available()) {
+			st.state = Waiting
+		}
+		// Before the routes are known, any Node may be working, unless it is marked already.
+		if !s.started && n.condition.noRouteCreated() && n.finding.Kind != "" {
+			st.wanted = noRouteCreated(n.finding)
+		}
+		return st
+	case worst.Standing == plan.Routed && (n.Available() || s.config.DryRun):
+		return status{state: Ready, wanted: routeCreated}
+	case worst.Standing == plan.Routed && c.MayBeCovered && !n.Trusted():
+		return status{state: Waiting}
+	case worst.Standing == plan.Routed:
+		return status{state: Waiting, wanted: routeCreated}
+	}
+	st := explain(n, worst, c)
+	if !s.mayMark(n, worst, c) {
+		st.wanted = condition{}
+	}
+	return st
+}
+
+// mayMark keeps a Node that may be working from being called unavailable.
+func (s *Set) mayMark(n *Node, worst plan.Verdict, c Circumstances) bool {
+	_, spared := s.spared[n]
+	switch {
+	case n.spec.NeedsLookup() && n.spec.ProviderID != "":
+		return false // it may turn out to be none of our business
+	case n.condition.status == v1.ConditionTrue:
+		return true
+	case worst.Standing == plan.Unknown, worst.Standing == plan.Elsewhere, c.MayBeServed, worst.Standing == plan.Shared && c.OtherMayBeGone:
+		return false
+	}
+	return !n.Available() || !worst.MayWork() && !spared && !n.vouched()
+}
+
+func (n *Node) vouched() bool {
+	for _, r := range n.ranges {
+		if r.vouched && !r.MayWork() {
+			return true
+		}
+	}
+	return false
+}
+
+// explain says why a range is not routed: a fault of its own, else what holds up
+// all Nodes, else that it waits its turn.
+func explain(n *Node, v plan.Verdict, c Circumstances) status {
+	st := status{state: Waiting}
+	inTheWay := ""
+	if v.Standing == plan.Blocked || v.Standing == plan.Shared {
+		inTheWay = v.Other
+	}
+	switch {
+	case v.Standing == plan.Conflict:
+		st.state, st.fault = Conflict, cause.OfVerdict(v)
+	case v.Standing == plan.Held, v.Standing == plan.Elsewhere:
+		st.state, st.fault = Held, cause.OfVerdict(v)
+	case v.Standing == plan.NoName:
+		st.state, st.fault = Failing, cause.OfVerdict(v)
+	case v.Node.Unresolved != nil && !v.Node.NeedsLookup():
+		st.state, st.fault = Failing, cause.OfError(v.Range, "", v.Node.Unresolved)
+	case c.Failure != nil:
+		st.state, st.fault = Failing, cause.OfError(v.Range, inTheWay, c.Failure)
+	}
+	if st.fault.Kind == cause.Kind(cloud.NoVM) {
+		st.state = NoVM
+	}
+
+	why := st.fault
+	switch {
+	case why.Kind != "":
+	case v.Standing == plan.NoTarget && !v.Node.NeedsLookup():
+		why = cause.OfVerdict(v)
+	case c.Obstacle != nil && !c.UnderWay:
+		st.state, why = Failing, cause.OfError(v.Range, inTheWay, c.Obstacle)
+	}
+	waiting := cause.OfVerdict(plan.Verdict{Claim: v.Claim, Standing: plan.Pending})
+	switch f := n.finding; {
+	case f.Kind == cause.CheckFailed, f.Kind == cause.Stalled && why.Kind == "" && !c.Queued:
+		why = cause.Cause{Kind: f.Kind, Subject: v.Range, Message: cmp.Or(why, waiting).Message + ". " + f.Message, Remedy: cmp.Or(f.Remedy, why.Remedy)}
+	case why.Kind != "":
+	case n.condition.noRouteCreated() && (c.UnderWay || !n.patch.written) && !n.condition.tellsOfStall():
+		// To say "waiting" is not worth a patch if the wait is about to end, or if
+		// whoever ran before us has said it in other words.
+		return st
+	default:
+		why = waiting
+	}
+	st.wanted = noRouteCreated(why)
+	return st
+}
+
+// Diagnosed tells the Nodes that have waited since before a time what the checks
+// have found about each, which may be nothing.
+func (s *Set) Diagnosed(finding func(name string) cause.Cause, before time.Time) {
+	for n := range s.unready {
+		if f := finding(n.Name()); f != n.finding && !n.waitingSince.After(before) {
+			n.finding = f
+			s.emit(Effect{Kind: Refresh, Node: n})
+		}
+	}
+}
+
+// Finding returns what the Node has been told of a stall.
+func (n *Node) Finding() cause.Cause { return n.finding }
+
+// Reason is that of a warning event.
+type Reason string
+
+// The reasons. FailedToCreateRoute is stock's, and its text begins as stock's does.
+const (
+	FailedToCreateRoute Reason = "FailedToCreateRoute"
+	NextHopUnusable     Reason = "RouteNextHopUnusable"
+	OutsideClusterCIDR  Reason = "PodCIDROutsideClusterCIDR"
+	RoutesStalled       Reason = "RoutesStalled"
+	RouteDeleted        Reason = "RouteDeleted"
+	TargetRenamed       Reason = "RouteTargetRenamed"
+	Misdescribed        Reason = "NodeMisdescribed"
+	Contested           Reason = "ConditionContested"
+)
+
+// warnAbout sends the events that a Node's status calls for.
+func (s *Set) warnAbout(n *Node, st status) {
+	switch fault := st.fault.String(); {
+	case n.lookup.trust == distrusted && n.lookup.found.Err != nil:
+		s.Warn(n, Misdescribed, fmt.Sprintf("The Node's route stays as it is, because the next hop that the Node names is not confirmed: %v", n.lookup.found.Err))
+	case fault == "" && st.state != Ready:
+		// Between two attempts, or not yet planned: the last fault may be back.
+	case fault == "" || strings.HasPrefix(fault, cause.Failed):
+		s.Warn(n, FailedToCreateRoute, fault)
+	default:
+		s.Warn(n, FailedToCreateRoute, cause.Failed+": "+fault)
+	}
+	if n.lookup.succeeded() {
+		s.Warn(n, Misdescribed, n.lookup.found.Warning)
+	}
+
+	var nextHop, outside string
+	for _, r := range n.ranges {
+		if r.Standing == "" || r.Standing == plan.Unknown {
+			return
+		}
+		if r.Route.Warning != "" && nextHop == "" {
+			nextHop = fmt.Sprintf("Route %s carries no traffic: its VM (%s) %s", r.Route.Name, r.Route.NextHop, r.Route.Warning)
+		}
+		if !s.config.Rules.InCluster(r.Range) {
+			outside = fmt.Sprintf("Pod range %s lies outside --cluster-cidr. It is routed all the same, but its route stays behind if the Node is deleted while no controller runs", r.Range)
+		}
+		if r.Route.ListedAs != "" && n.warned[TargetRenamed] == "" {
+			s.Warn(n, TargetRenamed, fmt.Sprintf("The cloud lists the route for %s with the target %q, not the Node's name. It is taken to be this Node's", r.Range, r.Route.ListedAs))
+		}
+	}
+	s.Warn(n, NextHopUnusable, nextHop)
+	s.Warn(n, OutsideClusterCIDR, outside)
+}
+
+// Warn asks for an event, unless it is the last one of its reason again. An empty
+// message says that the matter has passed.
+func (s *Set) Warn(n *Node, reason Reason, message string) {
+	if n.warned[reason] == message {
+		return
+	}
+	if n.warned == nil {
+		n.warned = map[Reason]string{}
+	}
+	if n.warned[reason] = message; message != "" {
+		s.emit(Effect{Kind: Warn, Node: n, Reason: reason, Message: message})
+	}
+}

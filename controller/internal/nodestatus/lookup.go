@@ -1,0 +1,152 @@
+package nodestatus
+
+import (
+	"errors"
+	"net/netip"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
+)
+
+// trust is how far a Node's word about its VM is taken.
+type trust int
+
+const (
+	// believed costs no call, unless the word is not enough to go on.
+	believed trust = iota
+	// questioned follows a route that led nowhere. The word stands unless the cloud has better.
+	questioned
+	// distrusted keeps a working route from being replaced until the cloud agrees.
+	distrusted
+)
+
+// lookup is the search for a Node's VM.
+type lookup struct {
+	trust    trust
+	answered bool
+	found    cloud.Found
+
+	failures int
+	// The next attempt is made at due, or from early on if others' are: retries
+	// then drift together and share their lists.
+	early, due time.Time
+}
+
+func (l lookup) succeeded() bool { return l.answered && l.found.Err == nil }
+
+// apply returns what the look-up makes of a Node's word.
+func (l lookup) apply(described plan.Node) plan.Node {
+	switch {
+	case l.succeeded(), l.answered && (l.trust == distrusted || described.NeedsLookup()):
+		return cluster.Resolve(described, l.found)
+	case l.trust == distrusted:
+		return cluster.Resolve(described, cloud.Found{Err: cloud.ErrNeedsLookup})
+	}
+	return described
+}
+
+// after starts over when a Node's word changes, unless the VM that was found still fits.
+func (l lookup) after(old, current plan.Node) lookup {
+	ips := current.InternalIPs()
+	fits := len(ips) == 0 || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return slices.Contains(l.found.Target.Addresses, ip) })
+	if old.ProviderID == current.ProviderID && (slices.Equal(old.Addresses, current.Addresses) || l.succeeded() && fits) {
+		return l
+	}
+	return lookup{}
+}
+
+func (s *Set) queueLookup(n *Node, now time.Time) {
+	l := &n.lookup
+	wanted := n.described.NeedsLookup() || l.trust == distrusted || l.trust == questioned && !l.answered
+	wanted = wanted && s.config.CanLookUp && !l.succeeded() && !n.spec.Skipped
+	if s.unfound.include(n, wanted); wanted {
+		if l.due.Before(now) {
+			l.due = now
+		}
+		if s.lookupDue.IsZero() || l.due.Before(s.lookupDue) {
+			s.lookupDue = l.due
+		}
+	}
+}
+
+// Distrust holds back the replacement of a route until the cloud has confirmed the
+// new next hop, if the Node may be working. It reports whether that is news.
+func (s *Set) Distrust(n *Node, now time.Time) bool {
+	if !s.config.CanLookUp || !n.Trusted() || n.lookup.trust == distrusted || n.lookup.succeeded() {
+		return false
+	}
+	n.lookup = lookup{trust: distrusted}
+	s.respecify(n, now)
+	return true
+}
+
+// Question has a Node's word checked, once, because its route leads nowhere. There
+// is then no working route for distrust to protect.
+func (s *Set) Question(n *Node, now time.Time) {
+	switch l := &n.lookup; {
+	case l.succeeded(), l.trust == questioned, n.described.Unresolved != nil:
+	case l.trust == distrusted:
+		l.trust = questioned
+		s.respecify(n, now)
+	default:
+		l.trust = questioned
+		s.queueLookup(n, now)
+	}
+}
+
+// LookupDue returns when the next look-up is, or zero.
+func (s *Set) LookupDue() time.Time { return s.lookupDue }
+
+// BeginLookups returns the Nodes to look up now.
+func (s *Set) BeginLookups(now time.Time) (asked []cloud.Node) {
+	s.lookupDue = time.Time{}
+	for n := range s.unfound {
+		if n.lookup.early.After(now) {
+			s.queueLookup(n, now)
+		} else {
+			asked = append(asked, n.described.Node)
+		}
+	}
+	return asked
+}
+
+// LookedUp takes the answer about one Node. Own is false for a failure of the whole
+// call, which is no reason for this Node to back off.
+func (s *Set) LookedUp(asked cloud.Node, found cloud.Found, own bool, now time.Time) {
+	n := s.byName[asked.Name]
+	if n == nil {
+		return
+	}
+	l := &n.lookup
+	if n.UID() != asked.UID || n.described.ProviderID != asked.ProviderID || !slices.Equal(n.described.Addresses, asked.Addresses) {
+		s.queueLookup(n, now)
+		return
+	}
+	if own && found.Err != nil {
+		l.failures++
+		delay := s.config.Retry.Delay(l.failures)
+		l.early, l.due = now.Add(delay/2), now.Add(delay)
+	}
+	// The first error of a kind stays, so that the Node's message is stable.
+	news := !l.answered || cloud.KindOf(l.found.Err) != cloud.KindOf(found.Err) || errors.Is(found.Err, cloud.ErrForeignNode)
+	if !news || l.trust == questioned && !own && cloud.KindOf(found.Err) != cloud.Denied {
+		s.queueLookup(n, now)
+		return
+	}
+	l.answered, l.found = true, found
+	s.respecify(n, now)
+}
+
+// Claims returns those of a Node from a fresh list, with what is known of its VM.
+func (s *Set) Claims(object *v1.Node) []plan.Claim {
+	spec := s.config.Rules.Node(object, s.config.Target)
+	if n := s.byName[spec.Name]; n != nil && n.UID() == spec.UID {
+		spec = n.lookup.after(n.described, spec).apply(spec)
+	}
+	return spec.Claims()
+}

@@ -1,0 +1,295 @@
+// Package retry decides what follows a failed write: how long its route backs off,
+// and which gate closes. Rate limits are not here, since the buckets answer those
+// themselves. A [Policy] has no lock, goroutine or clock.
+package retry
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+// Stage is where a write met its fate. What got past one says nothing of the next.
+type Stage int
+
+// The stages.
+const (
+	OnRequest Stage = iota
+	InOperation
+	stageCount
+)
+
+// outageRanges is how many ranges must fail in a row to make an outage. It takes
+// more operations, since a few bad ones can fail before any good one has had time
+// to finish.
+var outageRanges = [stageCount]int{OnRequest: 5, InOperation: 25}
+
+// Config holds the delays.
+type Config struct {
+	Retry, OutageProbe, DeniedProbe ratelimit.Backoff
+	RouteQuotaProbe, OutageNotice   time.Duration
+}
+
+// Asked returns the pause that an error asks for, capped so that one absurd value
+// cannot stop work for good.
+func (c Config) Asked(err error) time.Duration {
+	const maxRetryDelays = 60
+	return min(cloud.AsError(err).RetryAfter, maxRetryDelays*c.Retry.Max)
+}
+
+// Effect says that a gate has closed for a reason, or else opened.
+type Effect struct {
+	Gate   Gate
+	Closed *cloud.Error
+	// Due holds the ranges whose backoff has ended early.
+	Due []netip.Prefix
+}
+
+// Policy is our response to the cloud's refusals.
+type Policy struct {
+	config   Config
+	gates    [GateCount]gate
+	setbacks map[string]*setback // by route name
+	// room counts the creates that deletes have made room for under a full quota,
+	// and freed all the routes that have ever gone.
+	room, freed int
+	// failing holds the ranges that have failed since a write last got past the stage.
+	failing [stageCount]map[netip.Prefix]bool
+	passed  tally
+	effects []Effect
+}
+
+// tally counts the writes that have got past each stage, by their gate for denials.
+type tally [stageCount][GateCount]int
+
+// setback is the run of failures of one write.
+type setback struct {
+	action   cloud.Action
+	route    cloud.Route
+	failures int
+	retryAt  time.Time
+	// gate ends the wait for retryAt when it opens. GateCount is none.
+	gate Gate
+	// err is the first error of its kind, so that what people read is stable.
+	err *cloud.Error
+	// passedThen is the policy's tally when the write was first tried. If others have
+	// got past since, its failures say nothing about the cloud.
+	passedThen tally
+}
+
+// Ticket is how one attempt came through the gates.
+type Ticket struct {
+	action cloud.Action
+	route  cloud.Route
+	replay bool
+	passes [GateCount]int
+	room   bool
+	// passed and freed are the policy's at that time.
+	passed tally
+	freed  int
+}
+
+// New returns a policy with open gates.
+func New(config Config) *Policy {
+	p := &Policy{config: config, setbacks: map[string]*setback{}, failing: [stageCount]map[netip.Prefix]bool{{}, {}}}
+	p.gates[Outage].probe, p.gates[CreateDenied].probe, p.gates[DeleteDenied].probe = config.OutageProbe, config.DeniedProbe, config.DeniedProbe
+	p.gates[RouteQuota].probe = ratelimit.Backoff{Initial: config.RouteQuotaProbe, Max: config.RouteQuotaProbe}
+	return p
+}
+
+// Effects returns those since the last call.
+func (p *Policy) Effects() []Effect {
+	effects := p.effects
+	p.effects = nil
+	return effects
+}
+
+// gatesOf returns those that hold a write. Replays are few and settle a doubt, so
+// only an outage stops them.
+func gatesOf(action cloud.Action, replay, hasRoom bool) []Gate {
+	switch {
+	case replay:
+		return []Gate{Outage}
+	case action == cloud.Create && !hasRoom:
+		return []Gate{Outage, CreateDenied, RouteQuota}
+	}
+	return []Gate{Outage, denied(action)}
+}
+
+// Passable returns when the gates next let a kind of write through, or false while
+// it has to wait for clean-up: a probe that took the room which deletes make would
+// pass for a raised quota.
+func (p *Policy) Passable(action cloud.Action, replay, cleaning bool) (at time.Time, ok bool) {
+	for _, which := range gatesOf(action, replay, p.room > 0) {
+		if which == RouteQuota && cleaning && p.Reason(RouteQuota) != nil && p.Reason(DeleteDenied) == nil {
+			return at, false
+		}
+		if next := p.gates[which].passable(); next.After(at) {
+			at = next
+		}
+	}
+	return at, true
+}
+
+// OutageProbes counts those of the present outage, if there is one.
+func (p *Policy) OutageProbes() (int, bool) { return p.gates[Outage].probes, p.Reason(Outage) != nil }
+
+// Admit takes a write through gates that are passable.
+func (p *Policy) Admit(action cloud.Action, route cloud.Route, replay bool, now time.Time) *Ticket {
+	t := &Ticket{action: action, route: route, replay: replay, passed: p.passed, freed: p.freed}
+	if t.room = action == cloud.Create && !replay && p.room > 0; t.room {
+		p.room--
+	}
+	for _, which := range gatesOf(action, replay, t.room) {
+		t.passes[which] = p.gates[which].pass(now)
+	}
+	return t
+}
+
+// Admits reports whether no gate has closed on a write since it was admitted.
+func (p *Policy) Admits(t *Ticket) bool {
+	for _, which := range gatesOf(t.action, t.replay, t.room) {
+		if !p.gates[which].admits(t.passes[which]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Unused hands on what a create has not used, or learnt, of the route quota.
+func (p *Policy) Unused(t *Ticket, now time.Time) {
+	if g := &p.gates[RouteQuota]; g.reason != nil && t.room {
+		p.room++
+	} else if t.passes[RouteQuota] == g.episode {
+		g.nextProbe = now
+	}
+	t.room, t.passes[RouteQuota] = false, 0
+}
+
+// Freed notes that a route has gone.
+func (p *Policy) Freed() {
+	if p.freed++; p.Reason(RouteQuota) != nil {
+		p.room++
+	}
+}
+
+// Passed opens the gates that a write has shown to be needless.
+func (p *Policy) Passed(t *Ticket, at Stage, now time.Time) {
+	if p.passed[at][denied(t.action)]++; at == InOperation {
+		delete(p.setbacks, t.route.Name)
+	}
+	p.cloudWorks(t, at, now)
+	p.probed(denied(t.action), t, at, now)
+	p.probed(RouteQuota, t, at, now)
+}
+
+// cloudWorks notes that a stage gave a real answer, even if that was no.
+func (p *Policy) cloudWorks(t *Ticket, at Stage, now time.Time) {
+	clear(p.failing[at])
+	p.probed(Outage, t, at, now)
+	// An operation is fresh evidence when it ends, however long ago it was sent.
+	if at == InOperation && p.gates[Outage].stage == InOperation {
+		p.open(Outage, now)
+	}
+}
+
+// Failed responds to an error by its kind.
+func (p *Policy) Failed(t *Ticket, err *cloud.Error, at Stage, now time.Time) {
+	s := p.setbackFor(t.action, t.route)
+	if s.gate = GateCount; s.failures == 0 {
+		s.passedThen = t.passed
+	}
+	if err.Kind != cloud.Transient {
+		p.cloudWorks(t, at, now)
+	}
+	if err.Kind != cloud.RouteQuotaFull {
+		t.room = t.room && err.Effect == cloud.NoEffect
+		p.Unused(t, now)
+	}
+
+	delay := p.config.Retry.Delay(s.failures + 1)
+	switch err.Kind {
+	case cloud.TooManyOperations, cloud.RateLimited:
+		if at == OnRequest {
+			s.retryAt = now
+			return // no fault of this route's, and the limits now pace it
+		}
+	case cloud.RouteQuotaFull:
+		if p.Reason(RouteQuota) == nil {
+			p.room = p.freed - t.freed // the refusal may be older than these deletes
+		}
+		if p.close(RouteQuota, err, at, now); err.Effect == cloud.NoEffect {
+			delay = 0
+		}
+	case cloud.Denied, cloud.NoAccess:
+		if s.gate = denied(t.action); s.passedThen[at][s.gate] == p.passed[at][s.gate] {
+			p.close(s.gate, err, at, now)
+			delay = min(delay, p.config.DeniedProbe.Max)
+		}
+	case cloud.Transient:
+		if s.gate = Outage; s.passedThen[at] != p.passed[at] {
+			break
+		}
+		if p.failing[at][t.route.Range] = true; len(p.failing[at]) >= outageRanges[at] {
+			p.close(Outage, err, at, now)
+			delay = min(delay, p.config.OutageProbe.Max)
+		}
+	case cloud.Invalid, cloud.NoVM:
+		delay = p.config.Retry.Max
+	case cloud.NotFound, cloud.Conflict, cloud.Busy:
+	}
+	if err.RetryAfter > 0 {
+		delay, s.gate = p.config.Asked(err), GateCount
+	}
+	s.failures++
+	s.retryAt = now.Add(delay)
+	if s.failures > 1 || !Routine(err) {
+		p.Blame(t.action, t.route, err)
+	}
+}
+
+// Routine reports whether an error is no news the first time: the audit will most
+// likely find our own route, or the next attempt work.
+func Routine(err *cloud.Error) bool {
+	return err.Kind == cloud.Conflict || err.Kind == cloud.NotFound || err.Kind == cloud.Busy
+}
+
+// Blame records why a write has not worked, for the Node that waits for it.
+func (p *Policy) Blame(action cloud.Action, route cloud.Route, err *cloud.Error) {
+	if s := p.setbackFor(action, route); s.err == nil || s.err.Kind != err.Kind {
+		s.err = err
+	}
+}
+
+// Setback is what is known of the failures of one write.
+type Setback struct {
+	Failures int
+	RetryAt  time.Time
+	Err      *cloud.Error
+}
+
+// Setback returns that of exactly this write, or the zero one.
+func (p *Policy) Setback(action cloud.Action, route cloud.Route) Setback {
+	if s := p.setbacks[route.Name]; s != nil && s.action == action && s.route.Same(route) {
+		return Setback{s.failures, s.retryAt, s.err}
+	}
+	return Setback{}
+}
+
+// Achieved forgets the failures of a route that has turned out to be there.
+func (p *Policy) Achieved(route cloud.Route) {
+	if p.Setback(cloud.Create, route) != (Setback{}) {
+		delete(p.setbacks, route.Name)
+	}
+}
+
+func (p *Policy) setbackFor(action cloud.Action, route cloud.Route) *setback {
+	s := p.setbacks[route.Name]
+	if s == nil || s.action != action || !s.route.Same(route) {
+		s = &setback{action: action, route: route, gate: GateCount}
+		p.setbacks[route.Name] = s
+	}
+	return s
+}

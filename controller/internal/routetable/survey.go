@@ -1,0 +1,171 @@
+package routetable
+
+import (
+	"time"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/cluster"
+)
+
+// start is what is still owed to whoever ran before us.
+type start struct {
+	// holdEnd is when we stop waiting for operations whose range cannot be learnt.
+	holdEnd time.Time
+	// behind is set until the operations have been read again, late enough to show
+	// our predecessor's last, and busy if it was at work.
+	behind, busy bool
+}
+
+// Start fills the table.
+func (t *Table) Start(state cluster.Cloud, now time.Time) {
+	t.start = start{holdEnd: now.Add(t.config.Hold), behind: true}
+	t.reserve(state.Reserved, now)
+	for _, route := range state.Routes {
+		e := t.entry(route)
+		e.tenure, e.touched = cluster.TenureOf(route), now
+		t.era = max(t.era, e.tenure.To)
+		t.move(e, seen, now)
+	}
+	for _, op := range state.Latest {
+		t.start.busy = t.start.busy || !op.Done
+		t.Heard(op, now)
+	}
+	t.replanWaiting(t.start.holdEnd)
+}
+
+// CaughtUp says that the operations have been read again, or cannot be.
+func (t *Table) CaughtUp(now time.Time) {
+	if t.start.behind {
+		t.start.behind = false
+		t.replanWaiting(now)
+	}
+}
+
+// Uncharted says what routes that we know too little of could be doing to any range.
+type Uncharted struct {
+	// MayCover is set if one may be in a Node's way, and MayServe if one may be
+	// carrying its traffic.
+	MayCover, MayServe bool
+}
+
+// Uncharted returns the zero value once the start is over.
+func (t *Table) Uncharted(now time.Time) (u Uncharted) {
+	if u.MayCover = t.start.behind; now.Before(t.start.holdEnd) {
+		for e := range t.unplaced {
+			u = Uncharted{MayCover: true, MayServe: u.MayServe || e.phase != Writing}
+		}
+	}
+	return u
+}
+
+// CreatesHeldUntil returns the latest end of the wait for those routes.
+func (t *Table) CreatesHeldUntil() time.Time {
+	if len(t.unplaced) > 0 || t.start.behind && t.start.busy {
+		return t.start.holdEnd
+	}
+	return time.Time{}
+}
+
+// appeared notes that a route is not our predecessor's, if there has been time to tell.
+func (t *Table) appeared(e *entry) {
+	if !t.start.behind {
+		e.origin = stranger
+	}
+}
+
+// Heard takes an operation from the log. Our own, and those heard before, are no news.
+func (t *Table) Heard(op cloud.Operation, now time.Time) {
+	e := t.entry(cloud.Route{Name: op.RouteName})
+	listed := &e.Route
+	if e.phase == Absent {
+		listed = nil
+	}
+	ours := op.RequestID != "" && op.RequestID == e.request
+	switch {
+	case op.ID == e.operation, ours && e.phase == Writing, listed == nil && t.reserved[e.Name]:
+		return
+	case cluster.Precedes(op, e.Route), op.Done && !cluster.ListLags(op, listed):
+		return
+	}
+	if !ours && op.Action == cloud.Delete && op.Err == nil && (t.inUse(e) || e.phase == Writing && e.action == cloud.Create) {
+		t.emit(Effect{Kind: Drifted, Route: e.Route, Operation: op})
+		if e.phase != Writing {
+			e.action = cloud.Delete // so that an audit does not report it again
+		}
+	}
+	if listed == nil {
+		if t.appeared(e); t.start.behind {
+			t.unplaced[e] = struct{}{}
+		}
+	}
+	switch sameRoute := op.RouteID == e.ID || op.RouteID == 0 || e.ID == 0; {
+	case e.phase.busy():
+		t.doubt(e, now, now)
+	case op.Done && op.Err == nil && op.Action == cloud.Delete && op.RouteID != 0 && op.RouteID == e.ID:
+		t.move(e, gone, now)
+	case t.faraway(e):
+		e.touched = now
+	case !op.Done && sameRoute:
+		t.follow(e, op, now)
+	default:
+		t.doubt(e, now, now)
+		e.audit.listable = op.Action == cloud.Create
+	}
+}
+
+// BeginList is called before the routes are listed, and Compare afterwards.
+func (t *Table) BeginList() { t.changed = map[string]bool{} }
+
+// Compare holds a list against the table, and reports whether they differ. A list
+// only ever raises a doubt, since it may be stale.
+func (t *Table) Compare(listing cloud.Listing, now time.Time) (differs bool) {
+	changed := t.changed
+	t.changed = nil
+	t.reserve(listing.Reserved, now)
+	settled := func(e *entry) bool {
+		return !changed[e.Name] && (e.phase == Absent || e.phase == Listed || e.phase == Present || e.phase == Refused)
+	}
+	shown := make(map[string]bool, len(listing.Routes))
+	for _, route := range listing.Routes {
+		shown[route.Name] = true
+		e := t.entry(route)
+		_, exists := e.state()
+		switch {
+		case !settled(e):
+		case exists && e.Same(route):
+			t.describe(e, route, now)
+		case e.phase == Absent && t.faraway(e):
+			e.touched = now
+			t.move(e, seen, now)
+		default:
+			if differs = true; e.phase == Absent {
+				e.origin, e.touched = stranger, now
+			}
+			t.doubt(e, now, now)
+		}
+	}
+	for name, e := range t.entries {
+		switch _, exists := e.state(); {
+		case shown[name] || !exists || !settled(e):
+		case t.faraway(e):
+			t.move(e, gone, now)
+		default:
+			differs = true
+			t.doubt(e, now, now)
+		}
+	}
+	return differs
+}
+
+// reserve replaces the names that other people's routes have.
+func (t *Table) reserve(names []string, now time.Time) {
+	before := t.reserved
+	t.reserved = make(map[string]bool, len(names))
+	for _, name := range names {
+		t.reserved[name] = true
+		delete(before, name)
+	}
+	if len(before) > 0 {
+		t.replanWaiting(now) // one of them may have had no name left
+	}
+}
