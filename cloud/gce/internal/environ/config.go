@@ -25,7 +25,11 @@ const (
 
 var usedKeys = []string{keyAPIEndpoint, keyTokenURL, keyTokenBody, keyProject, keyNetworkProject, keyNetwork}
 
-const maxFileSize = 1 << 20
+// Installers write at most some 30 lines and 2 KiB, and a key file is no larger.
+const (
+	maxFileSize = 64 << 10
+	maxLines    = 1000
+)
 
 // Config is the part of gce.conf that routes depend on. An empty field was
 // left out, and the zero value is a valid configuration.
@@ -42,6 +46,8 @@ type Config struct {
 	NetworkProjectID string
 	// NetworkName is a name, a partial path or a URL.
 	NetworkName string
+	// Universe is the domain of the cloud's APIs, once FindUniverse has set it.
+	Universe string
 	// Warnings are likely mistakes in the file, each with its line.
 	Warnings []string
 }
@@ -90,7 +96,7 @@ func readSmallFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than 1 MiB; is it the right file?", path)
+		return nil, &os.PathError{Op: "read", Path: path, Err: fmt.Errorf("larger than %d KiB; is it the right file?", maxFileSize>>10)}
 	}
 	return data, nil
 }

@@ -70,7 +70,10 @@ func TestLoadAtTheEdges(t *testing.T) {
 	wantConfig(t, writeFile(t, strings.Repeat("#", maxFileSize)), Config{})
 
 	_, err := Load(writeFile(t, strings.Repeat("#", maxFileSize+1)))
-	wantError(t, err, "larger than 1 MiB")
+	wantError(t, err, "larger than 64 KiB")
+	wantConfig(t, writeFile(t, "[global]\n"+strings.Repeat("a=b\n", maxLines-1)), Config{})
+	_, err = Load(writeFile(t, "[global]\r"+strings.Repeat("a=b\r", maxLines)))
+	wantError(t, err, "more than 1000 lines")
 	_, err = Load(t.TempDir())
 	wantError(t, err, "is a directory")
 	if _, err = Load(filepath.Join(t.TempDir(), "absent")); !errors.Is(err, fs.ErrNotExist) {
@@ -181,6 +184,19 @@ func TestLoadNamesTheLineAndTheCause(t *testing.T) {
 	for content, want := range faults {
 		_, err := Load(writeFile(t, content))
 		wantError(t, err, want)
+	}
+}
+
+func TestNothingHugeIsRepeated(t *testing.T) {
+	huge := strings.Repeat("-", 30_000)
+	for _, line := range []string{
+		"project" + huge + "id = oak", "project-id = a" + huge, "a" + huge + " b", "[a" + huge, "network-name = a" + huge,
+		"token-url = https://a.invalid/" + huge, "api-endpoint = https://a" + huge,
+	} {
+		config, err := Load(writeFile(t, "[global]\n"+line))
+		if said := fmt.Sprint(err, config.Warnings); len(said) > 600 || !strings.Contains(said, "line 2") {
+			t.Errorf("%.20s: got %d bytes: %.300s", line, len(said), said)
+		}
 	}
 }
 

@@ -36,7 +36,7 @@ func selectEntries(entries []entry) (used map[string]entry, warnings []string) {
 			warn(e, "%s is ignored outside [global]", key)
 		case e.inGlobal:
 			if meant, ok := nearMiss(key); ok {
-				warn(e, "unknown key %q is ignored; did you mean %s?", e.key, meant)
+				warn(e, "unknown key %q is ignored; did you mean %s?", shorten(e.key), meant)
 			}
 		}
 	}

@@ -32,6 +32,15 @@ func quote(value string) string {
 	return strconv.Quote(value)
 }
 
+// shorten cuts what is too long to repeat.
+func shorten(text string) string {
+	const most = 150
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most]) + "..."
+	}
+	return text
+}
+
 // redactURL keeps the scheme, the host and the path.
 func redactURL(raw string) string {
 	if raw == "" || meansDefaultCredentials(raw) {
@@ -41,7 +50,7 @@ func redactURL(raw string) string {
 	if err != nil {
 		return "[invalid URL]"
 	}
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
+	return shorten((&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String())
 }
 
 // redactTransportError drops the URL that net/http puts in its errors, and the

@@ -7,9 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"os"
+	"slices"
 	"strings"
 )
+
+const metadataEnv = "GCE_METADATA_HOST"
 
 // maxReplySize is far above the largest access token, 12 KiB.
 const maxReplySize = 256 << 10
@@ -57,10 +62,30 @@ func send(client *http.Client, request *http.Request) ([]byte, error) {
 	return body, nil
 }
 
+// ExceptMetadata keeps a [http.Transport.Proxy] from being used for a metadata
+// server. A proxy would reach its own, if any, and would see our tokens.
+func ExceptMetadata(proxy func(*http.Request) (*url.URL, error)) func(*http.Request) (*url.URL, error) {
+	return func(request *http.Request) (*url.URL, error) {
+		if isMetadataServer(request.URL) {
+			return nil, nil
+		}
+		return proxy(request)
+	}
+}
+
+// isMetadataServer also knows the names by which a token-url or federated
+// credentials may reach ours, or another cloud's.
+func isMetadataServer(u *url.URL) bool {
+	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
+	address, _ := netip.ParseAddr(host)
+	return strings.EqualFold(u.Host, os.Getenv(metadataEnv)) || address.IsLinkLocalUnicast() ||
+		slices.Contains([]string{"metadata.google.internal", "metadata.goog", "metadata", "fd20:ce::254", "fd00:ec2::254"}, host)
+}
+
 // getMetadata reads one value from the metadata server. Google's own package
 // for this retries out of sight and caches answers for the whole process.
 func getMetadata(ctx context.Context, client *http.Client, path string) (string, error) {
-	host := cmp.Or(os.Getenv("GCE_METADATA_HOST"), "169.254.169.254")
+	host := cmp.Or(os.Getenv(metadataEnv), "169.254.169.254")
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/computeMetadata/v1/"+path, nil)
 	if err != nil || strings.Contains(host, "/") {
 		return "", fmt.Errorf("GCE_METADATA_HOST must be a host or host:port, not %s", quote(host))

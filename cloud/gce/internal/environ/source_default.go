@@ -1,23 +1,20 @@
 package environ
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 )
 
-const (
-	computeScope   = "https://www.googleapis.com/auth/compute"
-	credentialsEnv = "GOOGLE_APPLICATION_CREDENTIALS"
-)
+// cloudPlatformScope is the only one that both IAM Credentials, which impersonated
+// and federated credentials go through, and Service Usage accept. Roles set the limits.
+const cloudPlatformScope = "https://www.googleapis.com/auth/cloud-platform"
 
 // oauthErrorCode matches the part of a refusal that is safe to repeat (RFC 6749, section 5.2).
 var oauthErrorCode = regexp.MustCompile(`\b(invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type)\b`)
@@ -28,6 +25,8 @@ var oauthErrorCode = regexp.MustCompile(`\b(invalid_(request|client|grant|scope)
 // anew, so a key file may appear late or be rotated.
 type defaultSource struct {
 	client *http.Client
+	// universe is the only one whose credentials will do, or "" for any.
+	universe string
 	// onVM is set once a metadata server has answered. From then on its silence
 	// is an outage, and no longer a sign that nobody gave us credentials.
 	onVM bool
@@ -52,35 +51,22 @@ func (s *defaultSource) fetch(ctx context.Context) (accessToken, error) {
 	return token, err
 }
 
-func credentialsFile() string {
-	if path := os.Getenv(credentialsEnv); path != "" {
-		return path
+func (s *defaultSource) member(ctx context.Context) string {
+	if path := credentialsFile(); path != "" {
+		file, _ := readCredentials(path)
+		return file.member()
 	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return ""
-	}
-	path := filepath.Join(home, ".config", "gcloud", "application_default_credentials.json")
-	if _, err := os.Stat(path); err != nil {
-		return ""
-	}
-	return path
+	return metadataSource{s.client}.member(ctx)
 }
 
 func (s *defaultSource) fetchWithFile(ctx context.Context, path string) (accessToken, error) {
-	data, err := readSmallFile(path)
-	if failed, ok := errors.AsType[*os.PathError](err); ok {
-		// People do put the key itself where its path belongs.
-		err = failed.Err
-	}
+	file, err := readCredentials(path)
 	if err != nil {
 		return accessToken{}, fmt.Errorf("%w: %w", ErrNoCredentials, err)
 	}
-	var file struct {
-		Type google.CredentialsType `json:"type"`
-	}
-	if json.Unmarshal(data, &file) != nil || file.Type == "" {
-		return accessToken{}, fmt.Errorf(`%w: not a JSON object with a "type"`, ErrNoCredentials)
+	universe := cmp.Or(file.Universe, DefaultUniverse)
+	if s.universe != "" && s.universe != universe {
+		return accessToken{}, fmt.Errorf("%w: they are for the universe %s, not %s; set %s", ErrNoCredentials, quote(universe), s.universe, universeEnv)
 	}
 
 	if s.client.Timeout > 0 {
@@ -90,15 +76,29 @@ func (s *defaultSource) fetchWithFile(ctx context.Context, path string) (accessT
 	}
 	exchange := &tokenExchange{ctx: ctx, base: s.client.Transport}
 	client := &http.Client{Transport: exchange}
-	credentials, err := google.CredentialsFromJSONWithType(context.WithValue(ctx, oauth2.HTTPClient, client), data, file.Type, computeScope)
+	var source oauth2.TokenSource
+	if file.Type == google.ServiceAccount && universe != DefaultUniverse {
+		// Other universes have no token server for keys: they take a token that the key has signed.
+		source, err = google.JWTAccessTokenSourceWithScope(file.data, cloudPlatformScope)
+	} else {
+		source, err = exchangingSource(context.WithValue(ctx, oauth2.HTTPClient, client), file)
+	}
 	if err != nil {
 		return accessToken{}, exchange.explain(err)
 	}
-	token, err := credentials.TokenSource.Token()
+	token, err := source.Token()
 	if err != nil {
 		return accessToken{}, exchange.explain(err)
 	}
 	return accessToken{value: Secret(token.AccessToken), expiry: token.Expiry}, nil
+}
+
+func exchangingSource(ctx context.Context, file credentials) (oauth2.TokenSource, error) {
+	found, err := google.CredentialsFromJSONWithType(ctx, file.data, file.Type, cloudPlatformScope)
+	if err != nil {
+		return nil, err
+	}
+	return found.TokenSource, nil
 }
 
 // A tokenExchange carries the oauth2 library's requests for one fetch. The
@@ -133,7 +133,7 @@ func (e *tokenExchange) explain(err error) error {
 	case e.ctx.Err() != nil:
 		return e.ctx.Err()
 	case !e.sent:
-		return fmt.Errorf("%w: %w", ErrNoCredentials, err)
+		return fmt.Errorf("%w: %s", ErrNoCredentials, shorten(err.Error()))
 	case e.failure == nil:
 		return errors.New("the token server's reply is malformed")
 	}

@@ -19,6 +19,8 @@ type endpointSource struct {
 
 func (s endpointSource) String() string { return "the token-url " + redactURL(s.url) }
 
+func (endpointSource) member(context.Context) string { return "" }
+
 // fetch shows the VM's own token only to an endpoint that wants to know who
 // is asking. The stock provider always shows it, so endpoints may require it,
 // but a control plane outside Compute Engine has none to show.

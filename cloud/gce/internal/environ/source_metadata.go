@@ -9,12 +9,20 @@ import (
 	"time"
 )
 
-const vmTokenPath = "instance/service-accounts/default/token"
+const (
+	vmTokenPath = "instance/service-accounts/default/token"
+	vmEmailPath = "instance/service-accounts/default/email"
+)
 
 // metadataSource gives the token of the VM's service account.
 type metadataSource struct{ client *http.Client }
 
 func (metadataSource) String() string { return "the VM's service account (metadata server)" }
+
+func (s metadataSource) member(ctx context.Context) string {
+	email, _ := getMetadata(ctx, s.client, vmEmailPath)
+	return member("serviceAccount", email)
+}
 
 func (s metadataSource) fetch(ctx context.Context) (accessToken, error) {
 	body, err := getMetadata(ctx, s.client, vmTokenPath)

@@ -43,6 +43,9 @@ func readEntries(data []byte) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	if strings.Count(strings.TrimRight(text, "\n"), "\n") >= maxLines {
+		return nil, fmt.Errorf("more than %d lines; is it the right file?", maxLines)
+	}
 	var entries []entry
 	var inSection, inGlobal bool
 	for _, s := range splitStatements(text) {

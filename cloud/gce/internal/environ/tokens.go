@@ -1,6 +1,7 @@
 package environ
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	// short, and after a failure it is not repeated at once.
 	earlyRefreshTimeout = 5 * time.Second
 	earlyRefreshPause   = 10 * time.Second
+	// identifyTimeout is short, since an error waits for a name that only improves it.
+	identifyTimeout = time.Second
 )
 
 // headerSafe matches what can follow "Bearer " in a header.
@@ -34,9 +37,11 @@ type accessToken struct {
 	expiry time.Time
 }
 
-// A tokenSource fetches a new token on every call. Calls do not overlap.
+// A tokenSource fetches a new token on every call. Fetches do not overlap.
 type tokenSource interface {
 	fetch(ctx context.Context) (accessToken, error)
+	// member returns whose tokens they are, as IAM writes it, or "".
+	member(ctx context.Context) string
 	fmt.Stringer
 }
 
@@ -50,6 +55,8 @@ type Tokens struct {
 	refreshAt   time.Time
 	usableUntil time.Time // zero while nothing is cached
 	running     *refresh
+	member      string
+	identified  Secret // the token that member was last asked for
 }
 
 // A refresh is one fetch. Its other fields are set before done is closed.
@@ -68,7 +75,11 @@ func (c Config) Tokens(client *http.Client) *Tokens {
 	case c.TokenURL == "":
 		return &Tokens{source: metadataSource{client}}
 	case meansDefaultCredentials(c.TokenURL):
-		return &Tokens{source: &defaultSource{client: client}}
+		source := &defaultSource{client: client}
+		if c.APIEndpoint == "" { // which universe an endpoint is in, only its user knows
+			source.universe = c.Universe
+		}
+		return &Tokens{source: source}
 	default:
 		return &Tokens{source: endpointSource{client: client, url: c.TokenURL, body: c.TokenBody}}
 	}
@@ -76,6 +87,33 @@ func (c Config) Tokens(client *http.Client) *Tokens {
 
 // Source says where the tokens come from, for people to read.
 func (t *Tokens) Source() string { return t.source.String() }
+
+// Member returns whose tokens these are, such as serviceAccount:EMAIL, or "" until
+// Identify has found out.
+func (t *Tokens) Member() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.member
+}
+
+// Identify tries to learn Member, once for each token.
+func (t *Tokens) Identify(ctx context.Context) {
+	t.mu.Lock()
+	token, tried := t.cached, t.identified == t.cached
+	t.mu.Unlock()
+	if tried {
+		return
+	}
+	brief, cancel := context.WithTimeout(ctx, identifyTimeout)
+	defer cancel()
+	member := t.source.member(brief)
+	if ctx.Err() != nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.member, t.identified = cmp.Or(member, t.member), token
+}
 
 // Invalidate drops the cached token. Call it when the API answers 401.
 func (t *Tokens) Invalidate() {

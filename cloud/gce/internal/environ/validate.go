@@ -11,6 +11,8 @@ import (
 
 const namePattern = `[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?`
 
+const maxURLLength = 4096
+
 var (
 	resourceName  = regexp.MustCompile(`^` + namePattern + `$`)
 	projectNumber = regexp.MustCompile(`^[0-9]{1,19}$`)
@@ -91,6 +93,9 @@ func checkAPIEndpoint(raw string) error {
 
 // parseWebURL drops the error of url.Parse, which quotes its input.
 func parseWebURL(raw string) (*url.URL, error) {
+	if len(raw) > maxURLLength {
+		return nil, fmt.Errorf("must be a URL of at most %d characters", maxURLLength)
+	}
 	u, err := url.Parse(raw)
 	if err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http") || strings.Contains(raw, " ") {
 		return nil, errors.New("must be a valid URL that starts with https:// or http://")
