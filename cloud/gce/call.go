@@ -10,6 +10,7 @@ import (
 	"google.golang.org/api/googleapi"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/gce/internal/liveness"
 	"github.com/routepace/routepace/cloud/internal/outcome"
 	"github.com/routepace/routepace/ratelimit"
 )
@@ -39,7 +40,7 @@ var errMalformed = errors.New("the reply is malformed")
 // call makes one request within the rate limits. It returns a reply that is not
 // nil, or a [*cloud.Error].
 func call[Reply any](ctx context.Context, p *Provider, m method, beforeSend func() error, do func(context.Context) (*Reply, error)) (*Reply, error) {
-	return callIn(ctx, p, p.networkProject(), m, beforeSend, do)
+	return callIn(ctx, p, p.Location().NetworkProject, m, beforeSend, do)
 }
 
 // callIn is call for a request to any project, which a remedy then names.
@@ -58,7 +59,7 @@ func callIn[Reply any](ctx context.Context, p *Provider, project string, m metho
 		err = errMalformed // the body was JSON's null
 	}
 	if err != nil {
-		err = p.failure(project, m, charge, err)
+		err = p.failure(ctx, project, m, charge, err)
 	}
 	if charge.Admitted() && ctx.Err() == nil {
 		outcome.Report(p.options.Limits, charge, err)
@@ -66,12 +67,16 @@ func callIn[Reply any](ctx context.Context, p *Provider, project string, m metho
 	return reply, err
 }
 
-func (p *Provider) failure(project string, m method, charge *ratelimit.Call, err error) *cloud.Error {
+func (p *Provider) failure(ctx context.Context, project string, m method, charge *ratelimit.Call, err error) *cloud.Error {
 	if known, ok := errors.AsType[*cloud.Error](err); ok {
 		return known
 	}
 	if refusal, ok := errors.AsType[*googleapi.Error](err); ok {
-		return p.withRemedyIn(project, m, classify(m, parseRefusal(refusal)))
+		failure := classify(m, parseRefusal(refusal))
+		if failure.Kind == cloud.Denied {
+			p.tokens.Identify(ctx) // for the remedy
+		}
+		return p.withRemedyIn(project, m, failure)
 	}
 	failure := &cloud.Error{Kind: cloud.Transient, Message: m.name + ": " + p.describe(err), Err: err}
 	network, _ := errors.AsType[*net.OpError](err)
@@ -91,35 +96,13 @@ func (p *Provider) describe(err error) string {
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" && network.Timeout() {
 		return tidy(text) + " (no connection within --route-connection-idle-timeout plus --route-connection-ping-timeout)"
 	}
+	if errors.Is(err, liveness.ErrDead) {
+		return tidy(text) + " (silent for --route-connection-idle-timeout plus --route-connection-ping-timeout)"
+	}
 	if errors.Is(err, ratelimit.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Sprintf("%s (--route-request-timeout is %v)", tidy(text), p.options.RequestTimeout)
 	}
 	return tidy(text)
-}
-
-func (p *Provider) networkProject() string {
-	if s := p.site.Load(); s != nil {
-		return s.NetworkProject
-	}
-	return "PROJECT"
-}
-
-func (p *Provider) withRemedy(m method, failure *cloud.Error) *cloud.Error {
-	return p.withRemedyIn(p.networkProject(), m, failure)
-}
-
-func (p *Provider) withRemedyIn(project string, m method, failure *cloud.Error) *cloud.Error {
-	switch {
-	case failure.Kind == cloud.Denied:
-		failure.Remedy = fmt.Sprintf("grant %s on project %s", m.permissions, project)
-	case errors.Is(failure, errAPIOff):
-		failure.Remedy = "run: gcloud services enable compute.googleapis.com --project " + project
-	case failure.Kind == cloud.NoAccess:
-		failure.Remedy = p.credentialsRemedy()
-	case failure.Kind == cloud.RouteQuotaFull:
-		failure.Remedy = "raise the network's static route quota in project " + project + ", or delete unused routes"
-	}
-	return failure
 }
 
 const (
@@ -127,6 +110,8 @@ const (
 	// maxPages is far beyond any quota of routes or VMs. It ends a list whose
 	// page tokens never do.
 	maxPages = 2000
+	// maxPageToken is more than fits a URL that Google takes.
+	maxPageToken = 16 << 10
 )
 
 // eachPage calls fetch with each page token in turn, until fetch returns none.
@@ -137,6 +122,9 @@ func eachPage(m method, fetch func(token string) (next string, err error)) error
 		var err error
 		if token, err = fetch(token); err != nil || token == "" {
 			return err
+		}
+		if len(token) > maxPageToken {
+			return &cloud.Error{Kind: cloud.Transient, Message: m.name + ": the reply's page token is too large"}
 		}
 	}
 	return &cloud.Error{Kind: cloud.Transient, Message: m.name + ": the list's pages never end"}

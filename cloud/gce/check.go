@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/printable"
 )
 
 var _ cloud.Diagnoser = (*Provider)(nil)
@@ -42,6 +43,7 @@ func (e *examination) findings() []cloud.Finding {
 		{"instances.list", needs(e.needAPI), e.checkInstancesList},
 		{"subnetworks.list", needs(e.needAPI), e.checkSubnetworksList},
 		{"network", needs(e.needAPI), e.checkNetwork},
+		{"cluster-name", needs(e.needNodes, e.needAPI, e.needRoutes), e.checkClusterName},
 		{"node-ranges", needs(e.needNodes), e.checkNodeRanges},
 		{"cluster-cidr", needs(e.needNodes), e.checkClusterCIDR},
 		{"subnets", needs(e.needAPI, e.needSubnets), e.checkSubnets},
@@ -50,6 +52,7 @@ func (e *examination) findings() []cloud.Finding {
 		{"shadowing", needs(e.needNodes, e.needAPI, e.needRoutes), e.checkShadowing},
 		{"orphans", needs(e.needNodes, e.needAPI, e.needRoutes), e.checkOrphans},
 		{"operations", needs(e.needAPI, e.needOperations), e.checkOperations},
+		{"stock", needs(e.needNodes, e.needAPI), e.checkStock},
 	}
 	var all []cloud.Finding
 	for _, check := range checks {
@@ -62,7 +65,7 @@ func (e *examination) findings() []cloud.Finding {
 			found = check.run()
 		}
 		for _, finding := range found {
-			finding.Check = check.name
+			finding.Check, finding.Message, finding.Remedy = check.name, printable.Line(finding.Message), printable.Line(finding.Remedy)
 			all = append(all, finding)
 		}
 	}

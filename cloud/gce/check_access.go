@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/printable"
 )
 
 func (e *examination) checkConfig() []cloud.Finding {
@@ -39,7 +40,8 @@ func (e *examination) checkLocation() []cloud.Finding {
 
 // outage returns the error that stands for all reads, if they share a cause.
 func (e *examination) outage() error {
-	if kind := cloud.KindOf(e.routesErr); kind == cloud.NoAccess || kind == cloud.NotFound {
+	_, outside := errors.AsType[perimeterError](e.routesErr)
+	if kind := cloud.KindOf(e.routesErr); kind == cloud.NoAccess || kind == cloud.NotFound || outside || errors.Is(e.routesErr, errScopes) {
 		return e.routesErr
 	}
 	for _, err := range []error{e.routesErr, e.routeGetErr, e.operationsErr, e.operationGetErr, e.vmsErr, e.networkErr, e.subnetsErr} {
@@ -55,7 +57,7 @@ func (e *examination) checkAPI() []cloud.Finding {
 	case err == nil:
 		return checkPassed("Compute Engine answers")
 	case cloud.KindOf(err) == cloud.NotFound:
-		return checkErred(cloud.Failed, err, "check the project's name: gcloud projects describe "+e.site.NetworkProject)
+		return checkErred(cloud.Failed, err, "check the project's name: gcloud projects describe "+printable.Word(e.site.NetworkProject))
 	default:
 		return checkErred(cloud.Failed, err, "check DNS, firewalls, any proxy and api-endpoint; a VM without an external address needs Private Google Access or NAT")
 	}
@@ -63,17 +65,13 @@ func (e *examination) checkAPI() []cloud.Finding {
 
 // permitted reports on a permission that a read has tried. Without says what
 // lacking it costs, where that is not everything.
-func (e *examination) permitted(err error, permission, project string, health cloud.Health, without string) []cloud.Finding {
+func permitted(err error, permission string, health cloud.Health, without string) []cloud.Finding {
 	if err == nil {
 		return checkPassed("%s is granted", permission)
 	}
 	findings := checkErred(health, err, "try again; if it lasts, see https://status.cloud.google.com")
-	switch cloud.KindOf(err) {
-	case cloud.Denied:
-		findings[0].Remedy = grantRemedy(permission, project)
-	case cloud.RateLimited:
+	if cloud.KindOf(err) == cloud.RateLimited {
 		findings[0].Remedy = "the project's read quota is spent: raise it, or slow down whatever else uses it"
-	default:
 	}
 	if without != "" {
 		findings[0].Message += "; " + without
@@ -81,29 +79,25 @@ func (e *examination) permitted(err error, permission, project string, health cl
 	return findings
 }
 
-func grantRemedy(permissions, project string) string {
-	return fmt.Sprintf("grant a role with %s: gcloud projects add-iam-policy-binding %s --member=MEMBER --role=ROLE", permissions, project)
-}
-
 func (e *examination) checkRoutesList() []cloud.Finding {
-	return e.permitted(e.routesErr, mayListRoutes, e.site.NetworkProject, cloud.Failed, "")
+	return permitted(e.routesErr, mayListRoutes, cloud.Failed, "")
 }
 
 func (e *examination) checkRoutesGet() []cloud.Finding {
-	return e.permitted(e.routeGetErr, mayGetRoutes, e.site.NetworkProject, cloud.Failed, "")
+	return permitted(e.routeGetErr, mayGetRoutes, cloud.Failed, "")
 }
 
 func (e *examination) checkOperationsGet() []cloud.Finding {
-	return e.permitted(e.operationGetErr, operationsGet.permissions, e.site.NetworkProject, cloud.Failed, "")
+	return permitted(e.operationGetErr, operationsGet.permissions, cloud.Failed, "")
 }
 
 func (e *examination) checkOperationsList() []cloud.Finding {
-	return e.permitted(e.operationsErr, operationsList.permissions, e.site.NetworkProject, cloud.Warned,
+	return permitted(e.operationsErr, operationsList.permissions, cloud.Warned,
 		"without it operations are followed one by one, which is slower")
 }
 
 func (e *examination) checkSubnetworksList() []cloud.Finding {
-	return e.permitted(e.subnetsErr, subnetworksList.permissions, e.site.NetworkProject, cloud.Warned, "only these checks need it")
+	return permitted(e.subnetsErr, subnetworksList.permissions, cloud.Warned, "only these checks need it")
 }
 
 func (e *examination) checkInstancesList() []cloud.Finding {
@@ -114,20 +108,24 @@ func (e *examination) checkInstancesList() []cloud.Finding {
 		}
 	}
 	if e.vmsErr == nil || len(needy) == 0 {
-		return e.permitted(e.vmsErr, instancesList.permissions, e.site.Project, cloud.Warned,
+		return permitted(e.vmsErr, instancesList.permissions, cloud.Warned,
 			"without it a Node needs a provider ID, and the brake takes every VM to exist")
 	}
-	findings := e.permitted(e.vmsErr, instancesList.permissions, e.site.Project, cloud.Failed, "a Node without a gce:// provider ID cannot be routed")
+	findings := permitted(e.vmsErr, instancesList.permissions, cloud.Failed, "a Node without a gce:// provider ID cannot be routed")
 	findings[0].Nodes = needy
 	return findings
 }
 
-func (e *examination) checkRoutesCreate() []cloud.Finding { return e.writePermitted(mayCreateRoutes) }
-func (e *examination) checkRoutesDelete() []cloud.Finding { return e.writePermitted(mayDeleteRoutes) }
+func (e *examination) checkRoutesCreate() []cloud.Finding {
+	return e.writePermitted(routesInsert, mayCreateRoutes)
+}
+func (e *examination) checkRoutesDelete() []cloud.Finding {
+	return e.writePermitted(routesDelete, mayDeleteRoutes)
+}
 
 // writePermitted believes that a permission is missing only from an answer that
 // names one which a read has just shown us to hold.
-func (e *examination) writePermitted(permission string) []cloud.Finding {
+func (e *examination) writePermitted(m method, permission string) []cloud.Finding {
 	const untestable = "compute.networks.updatePolicy"
 	granted := func(permission string) bool { return slices.Contains(e.granted, permission) }
 	why := "IAM's answer leaves out even the permissions that we hold"
@@ -138,7 +136,7 @@ func (e *examination) writePermitted(permission string) []cloud.Finding {
 		return []cloud.Finding{{
 			Health:  cloud.Failed,
 			Message: fmt.Sprintf("IAM says that %s is not granted", permission),
-			Remedy:  grantRemedy(permission+" and "+untestable, e.site.NetworkProject),
+			Remedy:  e.grantRemedy(m, e.site.NetworkProject),
 		}}
 	case cloud.KindOf(e.grantedErr) == cloud.NotFound:
 		why = "there is no route of ours to ask IAM about"
@@ -163,10 +161,10 @@ func (e *examination) checkNetwork() []cloud.Finding {
 		return []cloud.Finding{{
 			Health:  cloud.Failed,
 			Message: e.site.networkPath() + " does not exist",
-			Remedy:  "name the cluster's network, and in a Shared VPC its host project: gcloud compute networks list --project " + e.site.NetworkProject,
+			Remedy:  networkRemedy(e.site.NetworkProject),
 		}}
 	case e.networkErr != nil:
-		return e.permitted(e.networkErr, networksGet.permissions, e.site.NetworkProject, cloud.Warned, "only these checks need it")
+		return permitted(e.networkErr, networksGet.permissions, cloud.Warned, "only these checks need it")
 	case e.autoMode && slices.ContainsFunc(e.cluster.CIDRs, autoModeRange.Overlaps):
 		return []cloud.Finding{{
 			Health:  cloud.Warned,

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/printable"
 )
 
 func (e *examination) checkNodeRanges() []cloud.Finding {
@@ -174,7 +175,7 @@ func stateByRoutes(node cloud.ClusterNode, target cloud.Target, routesFor map[ne
 
 // gcloudArguments names a VM to gcloud compute instances.
 func (r resourcePath) gcloudArguments() string {
-	return fmt.Sprintf("%s --zone %s --project %s", r.name, r.zone, r.project)
+	return fmt.Sprintf("%s --zone %s --project %s", printable.Word(r.name), printable.Word(tidy(r.zone)), printable.Word(r.project))
 }
 
 // vmsPassed words a pass that may not cover every Node.
@@ -208,7 +209,7 @@ func (e *examination) checkNodeVMs() []cloud.Finding {
 			if s.err != nil {
 				example += " (" + cloud.AsError(s.err).Message + ")"
 			}
-			gone.add(s.node, example, "register the Node with a correct spec.providerID or, if its VM is gone, delete it, as in: kubectl delete node "+s.node)
+			gone.add(s.node, example, "register the Node with a correct spec.providerID or, if its VM is gone, delete it, as in: kubectl delete node "+printable.Word(s.node))
 		case cloud.VMStopped:
 			stopped.add(s.node, s.node, "start the VM, as in: gcloud compute instances start "+s.path.gcloudArguments())
 		case cloud.VMOffNetwork:

@@ -34,6 +34,7 @@ const (
 // the checks are pure functions of it.
 type examination struct {
 	cluster        cloud.Cluster
+	prefix         string
 	now            time.Time
 	configFile     string
 	configWarnings []string
@@ -61,8 +62,9 @@ type examination struct {
 	subnetsErr    error
 
 	// These are the provider's methods, which ask nothing of the cloud.
-	target    func(cloud.Node) (cloud.Target, error)
-	routeName func(cloud.Node, netip.Prefix, int) string
+	target      func(cloud.Node) (cloud.Target, error)
+	routeName   func(cloud.Node, netip.Prefix, int) string
+	grantRemedy func(method, string) string
 }
 
 // networkRoutes holds the routes of our network, each kind in order of range.
@@ -75,6 +77,8 @@ type networkRoutes struct {
 
 type otherRoute struct {
 	cloud.Route
+	// cluster is the prefix of another cluster's node route.
+	cluster  string
 	priority int64
 	// tagged is set if only VMs with certain network tags follow the route.
 	tagged bool
@@ -89,8 +93,8 @@ type subnetRange struct {
 // timeout and not one for each.
 func (p *Provider) examine(ctx context.Context, cluster cloud.Cluster) *examination {
 	e := &examination{
-		cluster: cluster, configFile: p.options.ConfigFile, configWarnings: p.config.Warnings,
-		tokenSource: p.tokens.Source(), target: p.Target, routeName: p.RouteName,
+		cluster: cluster, prefix: p.prefix, configFile: p.options.ConfigFile, configWarnings: p.config.Warnings,
+		tokenSource: p.tokens.Source(), target: p.Target, routeName: p.RouteName, grantRemedy: p.grantRemedy,
 	}
 	var reads sync.WaitGroup
 	start := func(class ratelimit.Class, err *error, read func(context.Context) error) {
@@ -103,6 +107,7 @@ func (p *Provider) examine(ctx context.Context, cluster cloud.Cluster) *examinat
 		return e
 	}
 
+	reads.Go(func() { p.tokens.Identify(ctx) })
 	unusedName := p.prefix + "-" + uuid.Nil.String()
 	reads.Go(func() {
 		e.routesErr = p.unlessHeldBack(ctx, ratelimit.Read, func(ctx context.Context) (err error) {
@@ -207,7 +212,7 @@ func (p *Provider) fileRoute(wire *compute.Route, into *networkRoutes) {
 	case wire.NextHopPeering != "":
 		into.peered = append(into.peered, subnetRange{"a peer's subnet", route.Range})
 	default:
-		into.others = append(into.others, otherRoute{Route: route, priority: wire.Priority, tagged: len(wire.Tags) > 0})
+		into.others = append(into.others, otherRoute{Route: route, cluster: nodeRouteCluster(wire), priority: wire.Priority, tagged: len(wire.Tags) > 0})
 	}
 }
 

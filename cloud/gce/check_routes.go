@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/printable"
 )
 
 func (e *examination) checkShadowing() []cloud.Finding {
 	shadows := culprits{health: cloud.Failed, fault: "other routes that take a Node's traffic"}
 	tagged := culprits{health: cloud.Warned, fault: "other routes that take a Node's traffic from VMs with certain tags"}
 	twins := culprits{health: cloud.Warned, fault: "other routes that lead to a Node as ours would, and will outlive it"}
+	likelierName, _, _ := e.likelierName()
 	for _, node := range e.cluster.Nodes {
 		_, found := e.identify(node.Node)
 		for _, podRange := range node.Ranges {
@@ -23,14 +25,17 @@ func (e *examination) checkShadowing() []cloud.Finding {
 				}
 				fault := &shadows
 				switch {
-				case found.Target.ReachedBy(other.NextHop), found.Err != nil && other.NextHop.VM != "" && parsePath(string(other.NextHop.VM)).name == vmName(node.Node):
+				case leadsTo(other.NextHop, node.Node, found):
+					if likelierName != "" && other.cluster == likelierName {
+						continue // the check of the cluster's name says so, once
+					}
 					fault = &twins
 				case other.tagged:
 					fault = &tagged
 				}
-				remedy := fmt.Sprintf("if its owner agrees, delete the route, as in: gcloud compute routes delete %s --project %s", other.Name, e.site.NetworkProject)
+				remedy := fmt.Sprintf("if its owner agrees, delete the route, as in: gcloud compute routes delete %s --project %s", printable.Word(other.Name), e.site.NetworkProject)
 				if prefix := clusterOf(other.Name); prefix != "" {
-					remedy = fmt.Sprintf("check --cluster-name and --cluster-cidr: the route looks like one of cluster %q", prefix)
+					remedy = fmt.Sprintf("check --cluster-name and --cluster-cidr: the route looks like one of cluster %s", quote(prefix))
 				}
 				fault.add(node.Name, fmt.Sprintf("%s (%s, of %s)", other.Name, other.Range, node.Name), remedy)
 			}
@@ -86,7 +91,7 @@ func (e *examination) checkOperations() []cloud.Finding {
 		}
 		list.add(node, fmt.Sprintf("%s %s", op.Action, op.RouteName), fmt.Sprintf(
 			"only Compute Engine can end one, so wait or ask Google's support: gcloud compute operations describe %s --global --project %s",
-			op.ID, e.site.NetworkProject))
+			printable.Word(tidy(op.ID)), e.site.NetworkProject))
 	}
 	return orPassed(checkPassed("none has been running for over %v", longOperation), &awaited, &others)
 }

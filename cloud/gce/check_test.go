@@ -131,7 +131,8 @@ func TestDiagnoseNamesEachFault(t *testing.T) {
 			p.deny(fakegce.OperationsList, fakegce.InstancesAggregatedList, fakegce.NetworksGet, fakegce.SubnetworksAggregatedList)
 		}, []string{"globalOperations.list warning", "instances.list warning", "subnetworks.list warning", "network warning"}, "but for 1"},
 		{"look-up denied", func(p *patient) { p.deny(fakegce.InstancesAggregatedList); p.cluster.Nodes[1].ProviderID = "" }, []string{"instances.list failed b"}, "provider ID"},
-		{"create denied", func(p *patient) { p.deny(fakegce.RoutesInsert) }, []string{"routes.create failed"}, "compute.networks.updatePolicy"},
+		{"create denied", func(p *patient) { p.deny(fakegce.RoutesInsert) }, []string{"routes.create failed"},
+			"--member=serviceAccount:routes@test-project.iam.gserviceaccount.com --role=roles/compute.networkAdmin"},
 		{"IAM answers nothing", answerIAM(`{}`), []string{"routes.create warning", "routes.delete warning"}, "cannot tell"},
 		{"IAM answers the reads alone", answerIAM(`{"permissions":["compute.routes.get"]}`), []string{"routes.create failed", "routes.delete failed"}, "not granted"},
 		{"IAM needs a route, and has one", func(p *patient) { p.Update(func(c *fakegce.Config) { c.Behavior.IAMTestNeedsRoute = true }) }, nil, "routes.create ok"},
@@ -158,7 +159,30 @@ func TestDiagnoseNamesEachFault(t *testing.T) {
 				c.UnreachableZones, c.Behavior.AlwaysPartialLists = []string{fakegce.DefaultZone}, true
 			})
 		}, nil, "but for 1"},
-		{"VM in another project", func(p *patient) { p.cluster.Nodes[1].ProviderID = "gce://other/us-central1-a/z" }, nil, "but for 1"},
+		{"VM in another project", func(p *patient) { p.cluster.Nodes[1].ProviderID = "gce://other/us-central1-a/z" }, []string{"stock warning b"}, "but for 1"},
+		{"wrong zone", func(p *patient) { p.cluster.Nodes[0].ProviderID = "gce://test-project/us-central1-b/a" }, []string{"node-vms warning a"}, "names no VM"},
+		{"a distribution's IDs", func(p *patient) { p.cluster.Nodes[0].ProviderID, p.cluster.Nodes[1].ProviderID = "k3s://a", "k3s://b" }, nil, "stock ok"},
+		{"one of its Nodes elsewhere", func(p *patient) { p.cluster.Nodes[1].ProviderID = "k3s://b"; p.RemoveVM(fakegce.VMRef{Name: "b"}) },
+			[]string{"node-vms warning b"}, "k3s://b"},
+		{"all of its Nodes elsewhere", func(p *patient) {
+			p.cluster.Nodes[0].ProviderID, p.cluster.Nodes[1].ProviderID = "k3s://a", "k3s://b"
+			p.RemoveVM(fakegce.VMRef{Name: "a"})
+			p.RemoveVM(fakegce.VMRef{Name: "b"})
+		}, []string{"node-vms failed a b"}, "no Node can be routed"},
+		{"named unlike its VM", func(p *patient) { p.cluster.Nodes[0].Name = "a.internal" }, []string{"stock warning a.internal"}, "(VM a)"},
+		{"dual-stack", func(p *patient) {
+			p.AddVM(fakegce.VM{Name: "b", IPv6: netip.MustParseAddr("fd20::")})
+			p.cluster.CIDRs = append(p.cluster.CIDRs, prefix("fd00::/48"))
+			p.cluster.Nodes[1].Ranges = append(p.cluster.Nodes[1].Ranges, prefix("fd00::/64"))
+		}, []string{"stock warning b"}, "two pod ranges"},
+		{"wrong cluster name", func(p *patient) { p.options.ClusterName = "prd" }, []string{"cluster-name failed"}, "set --cluster-name=prod\n"},
+		{"narrow scopes", func(p *patient) { p.SetFault(fakegce.Always(fakegce.Fault{Err: fakegce.InsufficientScopes()})) }, []string{"api failed"}, "--scopes=cloud-platform"},
+		{"outside a perimeter", func(p *patient) { p.Update(func(c *fakegce.Config) { c.OutsidePerimeter = true }) }, []string{"api failed"}, "VPC Service Controls"},
+		{"a Node's name in a command", func(p *patient) { p.cluster.Nodes[1].Name = "b;\x1b[2J\nreboot"; p.RemoveVM(fakegce.VMRef{Name: "b"}) },
+			[]string{"node-vms failed b;\x1b[2J\nreboot", "stock warning b;\x1b[2J\nreboot"}, `kubectl delete node 'b;\x1b[2J\nreboot'`},
+		{"a route's name in a command", func(p *patient) {
+			p.PutRoute(fakegce.Route{Name: "$(reboot)", Dest: prefix("10.0.1.0/25"), NextHopGateway: "default-internet-gateway"})
+		}, []string{"shadowing failed b"}, "routes delete '$(reboot)' --project"},
 		{"bad provider ID", func(p *patient) { p.cluster.Nodes[1].ProviderID = "gce://b" }, []string{"node-vms failed b"}, "gce://PROJECT/ZONE/NAME"},
 		{"looked-up VM stopped", func(p *patient) {
 			p.cluster.Nodes[1].ProviderID = ""

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/api/googleapi"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/printable"
 	"github.com/routepace/routepace/ratelimit"
 )
 
@@ -23,6 +25,23 @@ import (
 var (
 	errAPIOff     = errors.New("the API is not enabled")
 	errFilterCost = errors.New("the quota for filtered lists is spent")
+	errScopes     = errors.New("the token's access scopes are too narrow")
+	errNoNetwork  = errors.New("the network does not exist")
+)
+
+// routeQuotaError is the cause of an error of kind RouteQuotaFull.
+type routeQuotaError struct {
+	// limit is zero if the refusal does not name it.
+	limit int
+	// peeringGroup is set if the limit is that of the network and its peers together.
+	peeringGroup bool
+}
+
+func (*routeQuotaError) Error() string { return "the quota of static routes is full" }
+
+var (
+	limitInMessage     = regexp.MustCompile(`Limit: (\d{1,9})\b`)
+	perimeterInMessage = regexp.MustCompile(`(?i)UniqueIdentifier: *([-\w]+)`)
 )
 
 // filterRefused reports whether a list may have failed only for its filter.
@@ -52,7 +71,7 @@ func (r refusal) because(reasons ...string) bool {
 }
 
 func (r refusal) says(phrase string) bool {
-	return strings.Contains(strings.ToLower(r.message), phrase)
+	return strings.Contains(strings.ToLower(r.message), strings.ToLower(phrase))
 }
 
 // aboutOneResource reports whether a refusal will pass and concerns no other route.
@@ -126,6 +145,9 @@ func operationRefusal(op *compute.Operation) (refusal, bool) {
 		r.reasons = append(r.reasons, fold(item.Code))
 		r.message = cmp.Or(r.message, item.Message, item.Code)
 		for _, detail := range item.ErrorDetails {
+			if detail != nil && detail.QuotaInfo != nil {
+				r.details["quotametric"], r.details["quotalimitvalue"] = detail.QuotaInfo.MetricName, strconv.Itoa(int(detail.QuotaInfo.Limit))
+			}
 			if detail == nil || detail.ErrorInfo == nil {
 				continue
 			}
@@ -152,6 +174,14 @@ func classify(m method, r refusal) *cloud.Error {
 		} else {
 			failure.Quota = namedQuota(m, r)
 		}
+	case cloud.RouteQuotaFull:
+		failure.Err = r.routeQuota()
+	case cloud.Denied:
+		failure.Err = r.beyondRoles()
+	case cloud.Invalid:
+		if r.says("networks/") && (r.missing() || r.says("found") || r.says("does not exist")) {
+			failure.Err = errNoNetwork
+		}
 	case cloud.NoAccess:
 		if r.status != http.StatusUnauthorized {
 			failure.Err = errAPIOff
@@ -168,8 +198,39 @@ func classify(m method, r refusal) *cloud.Error {
 	return failure
 }
 
+func (r refusal) missing() bool {
+	return r.status == http.StatusNotFound || r.because("notFound", "RESOURCE_NOT_FOUND")
+}
+
+// beyondRoles returns the cause of a denial that no role would cure, or nil.
+func (r refusal) beyondRoles() error {
+	switch {
+	case r.because("vpcServiceControls", "SECURITY_POLICY_VIOLATED"), r.says("vpcServiceControls"):
+		return perimeterError{id: tidy(cmp.Or(r.details["uid"], firstGroup(perimeterInMessage, r.message)))}
+	case r.because("ACCESS_TOKEN_SCOPE_INSUFFICIENT", "insufficientPermissions"), r.says("insufficient authentication scopes"):
+		return errScopes
+	}
+	return nil
+}
+
+func (r refusal) routeQuota() *routeQuotaError {
+	inDetails, _ := strconv.Atoi(r.details["quotalimitvalue"])
+	inMessage, _ := strconv.Atoi(firstGroup(limitInMessage, r.message))
+	return &routeQuotaError{
+		limit:        cmp.Or(max(inDetails, 0), inMessage),
+		peeringGroup: r.says("peering") || strings.Contains(r.details["quotametric"], "peering_group"),
+	}
+}
+
+func firstGroup(pattern *regexp.Regexp, text string) string {
+	if match := pattern.FindStringSubmatch(text); match != nil {
+		return match[1]
+	}
+	return ""
+}
+
 func kindOf(m method, r refusal) cloud.Kind {
-	missing := r.status == http.StatusNotFound || r.because("notFound", "RESOURCE_NOT_FOUND")
+	missing := r.missing()
 	switch {
 	case r.aboutOneResource():
 		return cloud.Busy
@@ -228,7 +289,7 @@ func tidy(text string) string {
 	if cut {
 		words = append(words, "...")
 	}
-	return strings.Join(words, " ")
+	return printable.Line(strings.Join(words, " "))
 }
 
 // quote shows text from outside as a quotation.

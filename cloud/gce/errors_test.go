@@ -2,6 +2,7 @@ package gce
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -104,12 +105,32 @@ func FuzzClassify(f *testing.F) {
 			}
 		}
 		for _, got := range failures {
-			printable := utf8.ValidString(got.Message) && !strings.ContainsAny(got.Message, "\n\r\x00") && len(got.Message) < 2*maxTextLength
+			printable := utf8.ValidString(got.Message) && !strings.ContainsAny(got.Message, "\n\r\x00") && len(got.Message) < 4*maxTextLength
 			if !printable || !slices.Contains(cloud.Kinds(), got.Kind) || got.RetryAfter < 0 || got.Quota.PerMinute < 0 {
 				t.Errorf("got %+v", *got)
 			}
 		}
 	})
+}
+
+func TestFullRouteQuotaNamesItsLimit(t *testing.T) {
+	inOperation, _ := operationRefusal(&compute.Operation{Error: &compute.OperationError{Errors: []*compute.OperationErrorErrors{{
+		Code: "QUOTA_EXCEEDED", ErrorDetails: []*compute.OperationErrorErrorsErrorDetails{{
+			QuotaInfo: &compute.QuotaExceededInfo{MetricName: "compute.googleapis.com/static_routes_per_peering_group", Limit: 300},
+		}},
+	}}}})
+	inReply := func(message string) refusal {
+		return parseRefusal(&googleapi.Error{Code: 403, Body: errorBody("quotaExceeded", message, "")})
+	}
+	for want, r := range map[routeQuotaError]refusal{
+		{limit: 300, peeringGroup: true}: inOperation,
+		{limit: 250}:                     inReply("Quota 'STATIC_ROUTES_PER_NETWORK' exceeded.  Limit: 250.0 globally."),
+		{}:                               inReply("Quota exceeded"),
+	} {
+		if got, ok := errors.AsType[*routeQuotaError](classify(routesInsert, r)); !ok || *got != want {
+			t.Errorf("%q: got %#v, want %#v", r.message, got, want)
+		}
+	}
 }
 
 func TestRetryAfter(t *testing.T) {

@@ -34,8 +34,8 @@ type Options struct {
 
 	Limits         *ratelimit.Limits
 	RequestTimeout time.Duration
-	// An HTTP/2 connection that is silent for IdleTimeout is pinged, and dropped
-	// if it does not answer within PingTimeout.
+	// An HTTP/2 connection that keeps a request waiting in silence for IdleTimeout
+	// is probed, and dropped if it does not answer within PingTimeout.
 	IdleTimeout, PingTimeout time.Duration
 	// Transport, if set, carries every request in place of the network.
 	Transport http.RoundTripper
@@ -121,7 +121,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	p.tokens = config.Tokens(p.plain)
 	p.tracker = newTracker(p)
 
-	clientOptions := []option.ClientOption{option.WithHTTPClient(p.apiClient(base))}
+	clientOptions := []option.ClientOption{option.WithHTTPClient(p.apiClient(base)), option.WithUniverseDomain(config.Universe), discreet}
 	if config.APIEndpoint != "" {
 		clientOptions = append(clientOptions, option.WithEndpoint(config.APIBase()))
 	}
@@ -143,6 +143,9 @@ func loadConfig(options Options) (environ.Config, error) {
 	config.APIEndpoint = cmp.Or(options.Endpoint, config.APIEndpoint)
 	if options.DefaultCredentials && config.TokenURL == "" {
 		config.TokenURL = "nil"
+	}
+	if err := config.FindUniverse(); err != nil {
+		return config, err
 	}
 	return config, config.Validate()
 }

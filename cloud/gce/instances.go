@@ -80,7 +80,7 @@ func (p *Provider) listInstances(ctx context.Context, project, name string) (inv
 		}
 		for scope, scoped := range page.Items {
 			for _, wire := range scoped.Instances {
-				if wire != nil {
+				if wire != nil && len(wire.Name) <= maxNameLength {
 					vms.add(s.instance(project, scope, wire))
 				}
 			}

@@ -16,6 +16,7 @@ const (
 	// adopt the other's. A name is at most 63 characters: 26, a dash and a UUID.
 	maxPrefixLength = 26
 	uuidLength      = 36
+	maxNameLength   = maxPrefixLength + 1 + uuidLength
 	routePriority   = 1000
 	byInstance      = "k8s-node-route"
 	// byAddress describes a route to an address. Stock would delete it as
@@ -36,7 +37,7 @@ var (
 func namePrefix(clusterName string) (string, error) {
 	prefix := clusterName[:min(len(clusterName), maxPrefixLength)]
 	if !prefixPattern.MatchString(prefix) {
-		return "", fmt.Errorf("--cluster-name: %q cannot start a route's name: it must begin with a lower-case letter, and its first %d characters may only be lower-case letters, digits and dashes", clusterName, maxPrefixLength)
+		return "", fmt.Errorf("--cluster-name: %s cannot start a route's name: it must begin with a lower-case letter, and its first %d characters may only be lower-case letters, digits and dashes", quote(clusterName), maxPrefixLength)
 	}
 	return prefix, nil
 }

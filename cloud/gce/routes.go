@@ -51,6 +51,27 @@ func (p *Provider) ForeignRoutes(ctx context.Context) ([]cloud.ForeignRoute, err
 	return routes, err
 }
 
+// StaticRoutes returns the routes that count against the network's quota, ours
+// among them, each with the prefix of its cluster if it is a node route.
+func (p *Provider) StaticRoutes(ctx context.Context) ([]cloud.ForeignRoute, error) {
+	var routes []cloud.ForeignRoute
+	seen := map[string]bool{} // shifting pages can show a route twice
+	err := p.eachRoute(ctx, routeFields+","+automaticHopFields, "", func(wire *compute.Route) {
+		if route, ok := p.routeOnNetwork(wire); ok && isStatic(wire) && !seen[wire.Name] {
+			seen[wire.Name] = true
+			routes = append(routes, cloud.ForeignRoute{Route: route, Cluster: nodeRouteCluster(wire)})
+		}
+	})
+	return routes, err
+}
+
+// automaticHopFields are the next hops of the routes that Compute Engine makes itself.
+const automaticHopFields = "nextHopNetwork,nextHopPeering,nextHopHub"
+
+func isStatic(wire *compute.Route) bool {
+	return wire.NextHopNetwork == "" && wire.NextHopPeering == "" && wire.NextHopHub == ""
+}
+
 func (p *Provider) eachRoute(ctx context.Context, fields, filter string, visit func(*compute.Route)) error {
 	return eachPage(routesList, func(token string) (string, error) {
 		page, err := call(ctx, p, routesList, nil, func(ctx context.Context) (*compute.RouteList, error) {
@@ -67,7 +88,7 @@ func (p *Provider) eachRoute(ctx context.Context, fields, filter string, visit f
 			return "", err
 		}
 		for _, wire := range page.Items {
-			if wire != nil {
+			if wire != nil && len(wire.Name) <= maxNameLength {
 				visit(wire)
 			}
 		}

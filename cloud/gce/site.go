@@ -41,10 +41,27 @@ func (p *Provider) Connect(ctx context.Context) error {
 	return nil
 }
 
+// Location says where a cluster's VMs and routes are.
+type Location struct {
+	// Project holds the VMs, and NetworkProject the network and its routes. Each is
+	// an ID or a number. They differ in a Shared VPC.
+	Project, NetworkProject string
+	// Network is the network's bare name.
+	Network string
+}
+
+// Location returns what [Provider.Connect] has found, and is zero before that.
+func (p *Provider) Location() Location {
+	if s := p.site.Load(); s != nil {
+		return Location(s.Location)
+	}
+	return Location{}
+}
+
 // projectID turns the network project's number into the ID that provider IDs
 // use. It returns "" if we may not ask.
 func (p *Provider) projectID(ctx context.Context, at environ.Location) (string, error) {
-	network, err := call(ctx, p, networksGet, nil, func(ctx context.Context) (*compute.Network, error) {
+	network, err := callIn(ctx, p, at.NetworkProject, networksGet, nil, func(ctx context.Context) (*compute.Network, error) {
 		return p.service.Networks.Get(at.NetworkProject, at.Network).Fields("selfLink").Context(ctx).Do()
 	})
 	if err == nil {
@@ -54,13 +71,13 @@ func (p *Provider) projectID(ctx context.Context, at environ.Location) (string, 
 	} else if mayPass(err) {
 		return "", err
 	}
-	project, err := call(ctx, p, projectsGet, nil, func(ctx context.Context) (*compute.Project, error) {
+	project, err := callIn(ctx, p, at.NetworkProject, projectsGet, nil, func(ctx context.Context) (*compute.Project, error) {
 		return p.service.Projects.Get(at.NetworkProject).Fields("name").Context(ctx).Do()
 	})
-	if err == nil {
+	if err == nil && projectPattern.MatchString(project.Name) {
 		return project.Name, nil
 	}
-	if mayPass(err) {
+	if err != nil && mayPass(err) {
 		return "", err
 	}
 	return "", nil

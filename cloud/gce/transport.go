@@ -1,40 +1,68 @@
 package gce
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
+	"google.golang.org/api/option"
+
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/cloud/gce/internal/environ"
+	"github.com/routepace/routepace/cloud/gce/internal/liveness"
 	"github.com/routepace/routepace/ratelimit"
 )
 
 const (
-	// maxReplyBytes is some thirty times a full page of routes with no field mask.
-	maxReplyBytes = 16 << 20
 	// spareConnections serves an HTTP/1.1 proxy, where a burst of writes needs a
 	// connection each.
 	spareConnections   = 32
 	spareConnectionAge = 90 * time.Second
+	// defaultPingTimeout is net/http's, for Options that leave it out.
+	defaultPingTimeout = 15 * time.Second
+	// shortestSecret keeps an emulator's token, such as "test", from garbling refusals.
+	shortestSecret = 8
 )
 
-func networkTransport(options Options) *http.Transport {
+func networkTransport(options Options) http.RoundTripper {
+	return watched(options, plainTransport(options))
+}
+
+func plainTransport(options Options) *http.Transport {
 	// A connection that cannot be set up is given as long as one that fell silent.
 	setUp := options.IdleTimeout + options.PingTimeout
+	dialer := &net.Dialer{
+		Timeout: setUp,
+		// HTTP/1.1 has room for no probe but TCP's.
+		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: setUp, Interval: options.PingTimeout, Count: 3},
+	}
 	return &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: setUp}).DialContext,
+		Proxy:               environ.ExceptMetadata(http.ProxyFromEnvironment),
+		DialContext:         dialer.DialContext,
 		TLSHandshakeTimeout: setUp,
 		ForceAttemptHTTP2:   true,
 		MaxIdleConnsPerHost: spareConnections,
 		IdleConnTimeout:     spareConnectionAge,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: options.IdleTimeout, PingTimeout: options.PingTimeout},
 	}
 }
+
+func watched(options Options, base *http.Transport) http.RoundTripper {
+	if options.IdleTimeout <= 0 {
+		return base
+	}
+	return liveness.Check{Idle: options.IdleTimeout, Timeout: cmp.Or(options.PingTimeout, defaultPingTimeout)}.Transport(base)
+}
+
+// discreet keeps Google's clients from logging requests and replies, as they do
+// under GOOGLE_SDK_GO_LOGGING_LEVEL=debug.
+var discreet = option.WithLogger(slog.New(slog.DiscardHandler))
 
 // apiClient returns the only client that reaches Compute Engine.
 func (p *Provider) apiClient(base http.RoundTripper) *http.Client {
@@ -77,7 +105,21 @@ func (a *authorized) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		return nil, errMalformed
 	}
-	resp.Body = http.MaxBytesReader(nil, resp.Body, maxReplyBytes)
+	resp.Body = &boundedJSON{ReadCloser: resp.Body}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return resp, nil
+	}
+	// The client library would hide a failure to read a refusal. And one from a
+	// proxy may echo the request, whose token must not reach a log or a Node.
+	refusal, err := io.ReadAll(resp.Body)
+	_ = resp.Body.Close()
+	if err != nil {
+		return nil, fmt.Errorf("HTTP %d: %w", resp.StatusCode, err)
+	}
+	if len(token) >= shortestSecret {
+		refusal = bytes.ReplaceAll(refusal, []byte(token), []byte("[redacted]"))
+	}
+	resp.Body = io.NopCloser(bytes.NewReader(refusal))
 	return resp, nil
 }
 
@@ -91,8 +133,4 @@ func (p *Provider) token(ctx context.Context) (string, error) {
 		failure.Kind, failure.Remedy = cloud.NoAccess, p.credentialsRemedy()
 	}
 	return "", failure
-}
-
-func (p *Provider) credentialsRemedy() string {
-	return fmt.Sprintf("check the credentials in use (%s); token-url in --cloud-config chooses them", p.tokens.Source())
 }
