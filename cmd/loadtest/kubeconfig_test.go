@@ -34,7 +34,7 @@ func TestRealAPIServer(t *testing.T) {
 	}
 
 	// Between them, these make every kind of change to a Node.
-	for name, speed := range map[string]string{"late-provider-ids": "30", "spot-wave": "30", "idle": "100"} {
+	for name, speed := range map[string]string{"late-provider-ids": "30", "spot-wave": "30", "idle": "600"} {
 		runCommand(t.Context(), trial.Run, append(args, "--scenario", name, "--speed", speed)...).want(t, exitKept, "a real API server")
 		wantNodes()
 	}

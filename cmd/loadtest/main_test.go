@@ -91,6 +91,17 @@ func TestEveryScenarioTakesAnOperatorsNumbers(t *testing.T) {
 	}
 }
 
+func TestAnOperatorsOwnCase(t *testing.T) {
+	for line, want := range map[string][]string{
+		"--clusters=3 --nodes=30":                             {"30 in 3 zones and 3 clusters", "30/30 nodes ready", "Slowest cluster"},
+		"--add-nodes=20 --nodes=30":                           {"join:", "20 more join", "20/20 nodes ready"},
+		"--nodes=30 --quota-routes=20 --raise-quota-after=2m": {"20 routes, raised after 2m", "First waiting node ready after the raise"},
+		"--scenario=drift --nodes=30 --delete-routes=2":       {"2 lose their routes", "A deleted route is noticed within"},
+	} {
+		loadtest(t, strings.Fields(line)...).want(t, exitKept, append(want, "targets do not apply")...)
+	}
+}
+
 func TestABrokenPromiseFailsTheRun(t *testing.T) {
 	loadtest(t, "--nodes=10", "--deadline=5s").want(t, exitBroken, "BROKEN", "was not routed and ready by 5.00 s (and 9 more)")
 	loadtest(t, "--nodes=10", "--deadline=5s", "--json").want(t, exitBroken, `"promisesKept": false`, `"breaches": 10`)
@@ -125,6 +136,9 @@ func TestBadValuesNameTheirFlag(t *testing.T) {
 		"--neighbour-read-qps=NaN", "--neighbour-write-qps=-1", "--neighbour-regional-read-qps=Inf",
 		"--route-write-qps=0", "--route-write-qps=1e-12", "--route-poll-burst=1", "--route-brake-fraction=2",
 		"--route-reconciliation-period=0s", "--route-dry-run=true",
+		"--clusters=0", "--clusters=65", "--add-nodes=0", "--add-nodes=-1 --scenario=churn", "--add-nodes=99999",
+		"--delete-routes=1", "--delete-routes=0 --scenario=drift", "--kube-api-qps=0", "--log-lag=-1s",
+		"--raise-quota-after=-1s", "--raise-quota-after=1m", "--route-project-share=2", "--route-quota-endpoint=none",
 		"--report=" + missing, "--kubeconfig=" + missing, "--kubeconfig=any --scenario=four-clusters",
 	} {
 		o := loadtest(t, strings.Fields(line)...)
@@ -185,6 +199,16 @@ func TestJSONKeepsItsFields(t *testing.T) {
 	for _, definition := range figure.All {
 		if !strings.Contains(page, fmt.Sprintf("`%s`", definition.Key)) {
 			t.Errorf("%s does not describe the figure %s", performancePage, definition.Key)
+		}
+	}
+}
+
+func TestReportShowsWhoUsedASharedQuota(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "report.html")
+	loadtest(t, "--scenario", scenario.Sharing, "--nodes=40", "--report", file).want(t, exitKept)
+	for _, want := range []string{"Who used the write quota", ">neighbour</text>", ">80%</text>"} {
+		if !strings.Contains(readFile(t, file), want) {
+			t.Errorf("the page lacks %q", want)
 		}
 	}
 }

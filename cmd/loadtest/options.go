@@ -18,6 +18,9 @@ import (
 type options struct {
 	name     string
 	scenario scenario.Scenario
+	clusters int
+	// given reports whether a flag was on the command line.
+	given func(flag string) bool
 
 	speed               float64
 	deadline            time.Duration
@@ -30,6 +33,9 @@ func parseOptions(args []string) (*options, error) {
 	first, err := parseOver(scenario.All()[0], args)
 	if err != nil {
 		return nil, err
+	}
+	if first.given("add-nodes") && !first.given("scenario") {
+		first.name = scenario.Joining
 	}
 	s, ok := scenario.Named(first.name)
 	if !ok {
@@ -44,6 +50,15 @@ func parseOptions(args []string) (*options, error) {
 		return nil, err
 	}
 	o.baseline = o.baseline || o.report != ""
+	if o.given("route-reconciliation-period") {
+		scenario.KeepPeriod(&o.scenario.Settings)
+	}
+	if o.clusters != len(s.Clusters) {
+		if o.clusters < 1 || o.clusters > maxClusters {
+			return nil, fmt.Errorf("--clusters must be from 1 to %d, not %d", maxClusters, o.clusters)
+		}
+		o.scenario.Clusters = scenario.EqualClusters(o.clusters)
+	}
 	return o, o.validate()
 }
 
@@ -51,6 +66,7 @@ func parseOver(s scenario.Scenario, args []string) (*options, error) {
 	o := &options{scenario: s}
 	all := pflag.NewFlagSet("loadtest", pflag.ContinueOnError)
 	all.SetOutput(io.Discard)
+	o.given = all.Changed
 	for _, group := range o.flagGroups() {
 		all.AddFlagSet(group)
 	}
@@ -85,14 +101,20 @@ func (o *options) flagGroups() []*pflag.FlagSet {
 
 	world := group("The cluster and the fake cloud (a quota of 0 is no limit)")
 	world.IntVar(&s.Nodes, "nodes", s.Nodes, "Nodes at the start, in all clusters together.")
+	world.IntVar(&o.clusters, "clusters", len(s.Clusters), "Clusters in the project, of one size, each with a controller of its own.")
+	world.IntVar(&s.Added, "add-nodes", s.Added, "Nodes that join at once. Without --scenario, the others have their routes already.")
+	world.IntVar(&s.Deleted, "delete-routes", s.Deleted, "Routes that someone deletes, in a scenario of drift.")
+	world.Float64Var(&s.KubeQPS, "kube-api-qps", s.KubeQPS, "Requests a second that a controller may send to the API server.")
 	world.Var(span{&s.MinOperation, &s.MaxOperation}, "operation-time", "How long an insert or a delete takes: one duration, or a range.")
 	world.DurationVar(&s.RoundTrip, "round-trip", s.RoundTrip, "The round trip of a call to the cloud.")
+	world.DurationVar(&s.LogLag, "log-lag", s.LogLag, "The longest that a new operation is missing from the list of operations.")
 	world.IntVar(&s.Quotas.Reads, "quota-reads", s.Quotas.Reads, "Global read tokens a minute.")
 	world.IntVar(&s.Quotas.Writes, "quota-writes", s.Quotas.Writes, "Writes a minute.")
 	world.IntVar(&s.Quotas.RegionalReads, "quota-regional-reads", s.Quotas.RegionalReads, "Regional reads, such as of a VM, a minute.")
 	world.IntVar(&s.Quotas.Shared, "quota-all-methods", s.Quotas.Shared, "Tokens a minute for all methods together.")
 	world.IntVar(&s.Quotas.Operations, "quota-operations", s.Quotas.Operations, "Operations in flight. The controller is not told.")
 	world.IntVar(&s.Quotas.Routes, "quota-routes", s.Quotas.Routes, "Routes on the network.")
+	world.DurationVar(&s.RaiseAfter, "raise-quota-after", s.RaiseAfter, "When a full route quota is raised. 0 is never.")
 	world.Float64Var(&s.Neighbour.Reads, "neighbour-read-qps", s.Neighbour.Reads, "Global reads a second by the project's other users.")
 	world.Float64Var(&s.Neighbour.Writes, "neighbour-write-qps", s.Neighbour.Writes, "Writes a second by them.")
 	world.Float64Var(&s.Neighbour.RegionalReads, "neighbour-regional-read-qps", s.Neighbour.RegionalReads, "Regional reads a second by them.")
@@ -100,12 +122,12 @@ func (o *options) flagGroups() []*pflag.FlagSet {
 	limits, settings := group("The controller"), group("")
 	s.Settings.AddFlags(settings)
 	settings.VisitAll(func(flag *pflag.Flag) {
-		// These are no limits: they leave nodes unrouted, which no scenario allows for.
-		if !slices.Contains([]string{"route-dry-run", "route-node-selector", "route-ip-families"}, flag.Name) {
+		// These are no limits: they leave nodes unrouted, which no scenario allows for, or lead away from the fake.
+		if !slices.Contains([]string{"route-dry-run", "route-node-selector", "route-ip-families", "route-quota-endpoint"}, flag.Name) {
 			limits.AddFlag(flag)
 		}
 	})
-	limits.DurationVar(&s.Settings.ReconcilePeriod, "route-reconciliation-period", s.Settings.ReconcilePeriod, "The time between two lists of the routes.")
+	limits.DurationVar(&s.Settings.ReconcilePeriod, "route-reconciliation-period", s.Settings.ReconcilePeriod, "The time between two lists of the routes. Unless it is given, they are rarer while the operation log is unbroken.")
 	return []*pflag.FlagSet{run, world, limits}
 }
 

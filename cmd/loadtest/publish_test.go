@@ -15,20 +15,21 @@ import (
 )
 
 var (
-	publishing = flag.Bool("publish", false, "run every scenario with the baseline, and rewrite the figures and the chart in docs/")
+	publishing = flag.Bool("publish", false, "run every scenario beside stock and the release, and rewrite the figures and the charts in docs/")
 	reportDir  = flag.String("reports", "", "write each scenario's HTML report into this folder")
 )
 
 const (
 	performancePage = "../../docs/performance.md"
 	readmeChart     = "../../docs/img/nodes-ready.svg"
+	sharingChart    = "../../docs/img/shared-project.svg"
 
 	figuresBegin = "<!-- Written by -publish, down to the next comment. -->\n"
 	figuresEnd   = "<!-- End of what -publish writes. -->\n"
 )
 
 // publish rewrites the docs' figures, missed targets included.
-func publish(t *testing.T, results []judge.Result) {
+func publish(t *testing.T, results map[string]judge.Result, release testBinary) {
 	t.Helper()
 	if len(results) != len(scenario.All()) {
 		t.Fatalf("-publish needs all %d scenarios, but %d ran", len(scenario.All()), len(results))
@@ -39,35 +40,44 @@ func publish(t *testing.T, results []judge.Result) {
 		t.Fatalf("%s lacks the comments around its figures", performancePage)
 	}
 	sections := []string{fmt.Sprintf("Measured on %s, with %s and seed %d.\n", machine(), runtime.Version(), *seed)}
-	for _, result := range results {
-		sections = append(sections, report.Markdown(result))
+	for _, s := range scenario.All() {
+		sections = append(sections, report.Markdown(results[s.Name]))
 	}
-	sections = append(sections, scaleSection(measureScale(t)))
+	sections = append(sections, scaleSection(measureScale(t, release)))
 	writeFile(t, performancePage, before+figuresBegin+"\n"+strings.Join(sections, "\n")+"\n"+figuresEnd+after)
 
-	chart, err := report.NodesReadySVG(results[0])
-	if err != nil {
-		t.Fatal(err)
+	draw := func(path string, chart func(judge.Result) (string, error), of string) {
+		svg, err := chart(results[of])
+		if err != nil {
+			t.Fatal(err)
+		}
+		writeFile(t, path, svg)
 	}
-	writeFile(t, readmeChart, chart)
+	draw(readmeChart, report.NodesReadySVG, scenario.Default)
+	draw(sharingChart, report.WhoWroteSVG, scenario.Sharing)
 }
 
-func scaleSection(small, large resources) string {
-	row := func(label, format string, small, large, limit float64) string {
-		target := ""
-		if limit > 0 {
-			target = fmt.Sprintf("≤ %g: met", limit)
-			if large/small > limit {
-				target = fmt.Sprintf("≤ %g: MISSED", limit)
-			}
+func scaleSection(ours, release scale) string {
+	text := "### CPU time and memory of a cold start, under the virtual clock\n\n" +
+		"| | 2000 nodes | 20,000 nodes | ratio | release, 2000 | release, 20,000 | ratio | target |\n|---|--:|--:|--:|--:|--:|--:|---|\n"
+	row := func(label, format string, of func(resources) float64, limit float64) {
+		text += "| " + label
+		for _, s := range []scale{ours, release} {
+			text += fmt.Sprintf(" | "+format+" | "+format+" | %.1f", of(s.small), of(s.large), s.growth(of))
 		}
-		return fmt.Sprintf("| %s | "+format+" | "+format+" | %.1f | %s |\n", label, small, large, large/small, target)
+		switch {
+		case limit == 0:
+			text += " | |\n"
+		case ours.growth(of) > limit:
+			text += fmt.Sprintf(" | ≤ %g: MISSED |\n", limit)
+		default:
+			text += fmt.Sprintf(" | ≤ %g: met |\n", limit)
+		}
 	}
-	return "### CPU time and memory of a cold start, under the virtual clock\n\n| | 2000 nodes | 20,000 nodes | ratio | target |\n|---|--:|--:|--:|---|\n" +
-		row("Controller's CPU time", "%.2f s", small.ControllerCPUSeconds, large.ControllerCPUSeconds, maxCPUGrowth) +
-		row("Controller's memory", "%.1f MiB", small.ControllerMiB, large.ControllerMiB, maxMemoryGrowth) +
-		row("CPU time with the fakes", "%.2f s", small.ProcessCPUSeconds, large.ProcessCPUSeconds, 0) +
-		row("Peak memory with the fakes", "%.1f MiB", small.ProcessMiB, large.ProcessMiB, 0)
+	row("Controller's CPU time", "%.2f s", controllerCPU, maxCPUGrowth)
+	row("Controller's memory", "%.1f MiB", controllerMemory, maxMemoryGrowth)
+	row("CPU time with the fakes", "%.2f s", func(r resources) float64 { return r.ProcessCPUSeconds }, 0)
+	return text
 }
 
 func machine() string {

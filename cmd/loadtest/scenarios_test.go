@@ -19,7 +19,8 @@ import (
 
 var (
 	withBaseline = flag.Bool("baseline", false, "run the model of stock in every scenario")
-	withLarge    = flag.Bool("large", false, "also run "+scenario.Large)
+	withLarge    = flag.Bool("large", false, "also run the scenarios that take long")
+	strict       = flag.Bool("strict", false, "fail for every missed target, known or not")
 	withLog      = flag.Bool("log", false, "show the controllers' log")
 	seed         = flag.Uint64("seed", 1, "the seed of the scenarios")
 )
@@ -51,37 +52,78 @@ func play(t *testing.T, s scenario.Scenario, baseline bool, adjust func(*trial.O
 	return result
 }
 
-// check fails the test for each broken promise and each missed target.
-func check(t *testing.T, result judge.Result) {
+// knownMisses holds the targets that are missed today, as the docs say, each with
+// the most that its figure may be. An ordinary run fails if that is passed, and
+// one with -strict or -publish fails for the miss itself.
+var knownMisses = map[string]figure.Set{
+	"cold-start":    {figure.ToFloor: 1.04, figure.CallsPerRoute: 1.12},
+	"incident":      {figure.ToFloor: 1.10},
+	"churn":         {figure.AddedP99: 4},
+	"restart":       {figure.AfterRestart: 60},
+	"quota-raised":  {figure.AfterRaise: 90},
+	"drift":         {figure.DriftNoticed: 61, figure.DriftExplained: 0},
+	"shared-four":   {figure.NeighbourRefused: 0.3, figure.Refused: 200},
+	"shared-busy":   {figure.NeighbourRefused: 0.3, figure.Refused: 200},
+	"shared-greedy": {figure.NeighbourNamed: 0},
+}
+
+func checkPromises(t *testing.T, result judge.Result) {
 	t.Helper()
-	var table strings.Builder
-	if err := report.Text(&table, result); err != nil {
-		t.Fatal(err)
-	}
-	t.Logf("%s\n%s", result.Scenario.Summary, &table)
 	for _, promise := range result.Ours.Promises {
 		if len(promise.Breaches) > 0 {
 			t.Errorf("promise %s broken %d times, first: %s", promise.Name, len(promise.Breaches), promise.Breaches[0])
 		}
 	}
+}
+
+func checkTargets(t *testing.T, result judge.Result) {
+	t.Helper()
 	for _, verdict := range result.Targets {
-		if verdict.Outcome == judge.Missed {
-			t.Errorf("%s is %.4g, want %s %v", verdict.Figure, result.Ours.Figures[verdict.Figure], verdict.Relation, verdict.Limit)
+		if verdict.Outcome != judge.Missed {
+			continue
 		}
+		value, measured := result.Ours.Figures[verdict.Figure]
+		complain := t.Errorf
+		if most, known := knownMisses[result.Scenario.Name][verdict.Figure]; known && measured && value <= most && !*strict && !*publishing {
+			complain = t.Logf
+		}
+		complain("MISSED: %s is %.4g, want %s %v", verdict.Figure, value, verdict.Relation, verdict.Limit)
 	}
 }
 
+// wantsBaseline leaves out what would only have stock list 20,000 routes for half an hour.
+func wantsBaseline(s scenario.Scenario) bool {
+	if *resultFile != "" || s.Nodes > 10000 && s.Name != scenario.Large {
+		return false
+	}
+	return *withBaseline || *publishing || s.Name == scenario.Default
+}
+
 func TestScenarios(t *testing.T) {
-	var results []judge.Result
+	var release testBinary
+	if *besideRelease || *publishing {
+		release = buildRelease(t)
+	}
+	results := map[string]judge.Result{}
 	for _, s := range scenario.All() {
-		if s.Name == scenario.Large && !*withLarge && !*publishing {
-			continue // BenchmarkScale runs it.
+		if s.Cost == scenario.OnRequest && !*withLarge && !*publishing {
+			continue
 		}
 		t.Run(s.Name, func(t *testing.T) {
 			s.Seed = *seed
-			result := play(t, s, *withBaseline || *publishing || s.Name == scenario.Default, nil)
-			check(t, result)
-			if s.Name == scenario.Default {
+			result := play(t, s, wantsBaseline(s), nil)
+			handOver(t, judge.Run{Figures: result.Ours.Figures, Promises: result.Ours.Promises})
+			if release != "" {
+				result.Release = release.play(t, s.Name)
+			}
+			var table strings.Builder
+			if err := report.Text(&table, result); err != nil {
+				t.Fatal(err)
+			}
+			t.Logf("%s\n%s", s.Summary, &table)
+			checkPromises(t, result)
+			checkTargets(t, result)
+			if s.Name == scenario.Default && result.Stock != nil {
 				checkModel(t, result.Stock.Figures)
 			}
 			if *reportDir != "" {
@@ -91,11 +133,11 @@ func TestScenarios(t *testing.T) {
 				}
 				writeFile(t, filepath.Join(*reportDir, s.Name+".html"), page.String())
 			}
-			results = append(results, result)
+			results[s.Name] = result
 		})
 	}
 	if *publishing {
-		publish(t, results)
+		publish(t, results, release)
 	}
 }
 

@@ -3,12 +3,8 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"flag"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"runtime/metrics"
 	"runtime/pprof"
@@ -19,7 +15,6 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/routepace/routepace/cmd/loadtest/internal/figure"
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
 	"github.com/routepace/routepace/cmd/loadtest/internal/trial"
 )
@@ -27,123 +22,135 @@ import (
 var (
 	usageScenario = flag.String("usage-scenario", "", "the scenario that TestUsage measures (default: a small cold start)")
 	usageRuns     = flag.Int("usage-runs", 1, "how many runs TestUsage averages")
-	usageFile     = flag.String("usage-file", "", "where TestUsage writes what it measured")
+	usageMemory   = flag.Bool("usage-memory", true, "whether TestUsage measures memory too")
+	scaleRounds   = flag.Int("rounds", 3, "how many rounds the median of CPU time is taken from")
 	usageProfile  = flag.String("usage-profile", "", "where TestUsage writes its CPU profile")
 )
 
 // What ten times the nodes may cost, as multiples of the default scenario's.
 const (
-	maxCPUGrowth    = 12
+	maxCPUGrowth    = 10.5
 	maxMemoryGrowth = 10
 )
-
-const scaleRounds = 5
 
 // resources is what one cold start took. The process's include the fakes and the judging.
 type resources struct {
 	ControllerCPUSeconds, ProcessCPUSeconds float64
-	ControllerMiB, ProcessMiB               float64
-	ToFloor                                 float64
+	ControllerMiB                           float64
 }
 
-// BenchmarkScale compares a cold start of 20,000 nodes with one of 2000. It fails
-// if either misses a target, or if the controller's memory grows too fast. CPU
-// time is only reported, since the machine's own speed is not steady enough.
+func controllerCPU(r resources) float64    { return r.ControllerCPUSeconds }
+func controllerMemory(r resources) float64 { return r.ControllerMiB }
+
+// scale is a cold start of 2000 nodes, and one of 20,000.
+type scale struct{ small, large resources }
+
+func (s scale) growth(of func(resources) float64) float64 { return of(s.large) / of(s.small) }
+
+// BenchmarkScale fails if the controller's CPU time or memory grows too fast
+// from 2000 nodes to 20,000. With -release it measures the release too.
 func BenchmarkScale(b *testing.B) {
-	var small, large resources
+	var binary testBinary
+	if *besideRelease {
+		binary = buildRelease(b)
+	}
+	var ours, release scale
 	for b.Loop() {
-		small, large = measureScale(b)
+		ours, release = measureScale(b, binary)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(large.ToFloor, "20k-to-floor")
-	for size, r := range map[string]resources{"2k": small, "20k": large} {
-		b.ReportMetric(r.ControllerCPUSeconds, size+"-controller-cpu-s")
-		b.ReportMetric(r.ControllerMiB, size+"-controller-MiB")
-		b.ReportMetric(r.ProcessCPUSeconds, size+"-process-cpu-s")
-		b.ReportMetric(r.ProcessMiB, size+"-process-peak-MiB")
+	for prefix, s := range map[string]scale{"": ours, "release-": release} {
+		if s == (scale{}) {
+			continue
+		}
+		for size, r := range map[string]resources{"2k": s.small, "20k": s.large} {
+			b.ReportMetric(r.ControllerCPUSeconds, prefix+size+"-controller-cpu-s")
+			b.ReportMetric(r.ControllerMiB, prefix+size+"-controller-MiB")
+			b.ReportMetric(r.ProcessCPUSeconds, prefix+size+"-process-cpu-s")
+		}
+		b.ReportMetric(s.growth(controllerCPU), prefix+"cpu-ratio")
+		b.ReportMetric(s.growth(controllerMemory), prefix+"memory-ratio")
 	}
-	cpu, memory := growth(small, large)
-	b.ReportMetric(cpu, "cpu-ratio")
-	b.ReportMetric(memory, "memory-ratio")
-}
-
-func growth(small, large resources) (cpu, memory float64) {
-	return large.ControllerCPUSeconds / small.ControllerCPUSeconds, large.ControllerMiB / small.ControllerMiB
 }
 
 // measureScale runs TestUsage in a fresh process for each size. That gives each a
-// clean heap, and gives a benchmark the *testing.T that synctest needs. It returns
-// the round with the median ratio of CPU times.
-func measureScale(tb testing.TB) (small, large resources) {
+// clean heap, and gives a benchmark the *testing.T that synctest needs. The
+// release, if its binary is given, takes turns with us, so that both meet the
+// same machine.
+func measureScale(tb testing.TB, releaseBinary testBinary) (ours, release scale) {
 	tb.Helper()
-	self, err := os.Executable()
-	if err != nil {
-		tb.Fatal(err)
-	}
-	measure := func(name string, runs int) (r resources) {
-		file := filepath.Join(tb.TempDir(), "usage.json")
-		output, err := exec.CommandContext(tb.Context(), self, "-test.run=^TestUsage$",
-			"-usage-scenario="+name, fmt.Sprint("-usage-runs=", runs), "-usage-file="+file).CombinedOutput()
-		if err != nil {
-			tb.Errorf("%s: %v\n%s", name, err, output)
+	self := thisBinary(tb)
+	round := func(binary testBinary, first bool) scale {
+		measure := func(name string, runs int) (r resources) {
+			output, passed := binary.measure(tb, &r, "-test.run=^TestUsage$",
+				"-usage-scenario="+name, fmt.Sprint("-usage-runs=", runs), fmt.Sprint("-usage-memory=", first))
+			if !passed {
+				tb.Errorf("%s failed:\n%s", name, output)
+			}
+			return r
 		}
-		data, err := os.ReadFile(file)
-		if err == nil {
-			err = json.Unmarshal(data, &r)
-		}
-		if err != nil {
-			tb.Fatal(err)
-		}
-		return r
-	}
-	type round struct{ small, large resources }
-	rounds := make([]round, scaleRounds)
-	for i := range rounds {
 		// Ten small runs give the profiler as many samples as one large one.
-		rounds[i] = round{measure(scenario.Default, 10), measure(scenario.Large, 1)}
+		return scale{measure(scenario.Default, 10), measure(scenario.Large, 1)}
 	}
-	slices.SortFunc(rounds, func(a, b round) int {
-		return cmp.Compare(a.large.ControllerCPUSeconds/a.small.ControllerCPUSeconds, b.large.ControllerCPUSeconds/b.small.ControllerCPUSeconds)
-	})
-	small, large = rounds[scaleRounds/2].small, rounds[scaleRounds/2].large
-	cpu, memory := growth(small, large)
-	if memory > maxMemoryGrowth {
-		tb.Errorf("ten times the nodes took %.1f times the memory, want at most %d\n 2k: %+v\n20k: %+v", memory, maxMemoryGrowth, small, large)
+	var ourRounds, releaseRounds []scale
+	for i := range max(*scaleRounds, 1) {
+		if ourRounds = append(ourRounds, round(self, i == 0)); releaseBinary != "" {
+			releaseRounds = append(releaseRounds, round(releaseBinary, i == 0))
+		}
 	}
-	if cpu > maxCPUGrowth {
-		tb.Logf("MISSED: ten times the nodes took %.1f times the CPU, and the target is at most %d", cpu, maxCPUGrowth)
+	ours, release = medianRound(ourRounds), medianRound(releaseRounds)
+	if got := ours.growth(controllerMemory); !(got <= maxMemoryGrowth) {
+		tb.Errorf("MISSED: ten times the nodes took %.1f times the memory, want at most %v: %+v", got, maxMemoryGrowth, ours)
 	}
-	return small, large
+	if got := ours.growth(controllerCPU); !(got <= maxCPUGrowth) {
+		tb.Errorf("MISSED: ten times the nodes took %.1f times the CPU, want at most %v: %+v", got, maxCPUGrowth, ourRounds)
+	}
+	return ours, release
+}
+
+// medianRound returns the round with the median ratio of CPU times, and the first one's memory.
+func medianRound(rounds []scale) scale {
+	if len(rounds) == 0 {
+		return scale{}
+	}
+	median := slices.SortedFunc(slices.Values(rounds), func(a, b scale) int {
+		return cmp.Compare(a.growth(controllerCPU), b.growth(controllerCPU))
+	})[len(rounds)/2]
+	median.small.ControllerMiB, median.large.ControllerMiB = rounds[0].small.ControllerMiB, rounds[0].large.ControllerMiB
+	return median
 }
 
 // TestUsage measures a cold start for BenchmarkScale. It asserts only that the
-// method tells the controller from the fakes.
+// promises hold, and that the method tells the controller from the fakes.
 func TestUsage(t *testing.T) {
 	s, named := scenario.Named(*usageScenario)
 	if !named {
 		s = scenario.All()[0]
 		s.Nodes = 300
 	}
-	var r resources
-	sample := func(trial.Progress) { r.ProcessMiB = max(r.ProcessMiB, liveMiB()) }
-
 	var samples bytes.Buffer
 	if err := pprof.StartCPUProfile(&samples); err != nil {
 		t.Fatal(err)
 	}
 	for range *usageRuns {
-		result := play(t, s, false, func(o *trial.Options) { o.Progress = sample })
-		check(t, result)
-		r.ToFloor = result.Ours.Figures[figure.ToFloor]
+		checkPromises(t, play(t, s, false, nil))
 	}
 	pprof.StopCPUProfile()
 	if *usageProfile != "" {
 		writeFile(t, *usageProfile, samples.String())
 	}
 	controller, process := splitCPU(t, samples.Bytes())
-	r.ControllerCPUSeconds, r.ProcessCPUSeconds = controller.Seconds()/float64(*usageRuns), process.Seconds()/float64(*usageRuns)
+	r := resources{ControllerCPUSeconds: controller.Seconds() / float64(*usageRuns), ProcessCPUSeconds: process.Seconds() / float64(*usageRuns)}
+	if *usageMemory {
+		r.ControllerMiB = controllerMiB(t, s)
+	}
+	t.Logf("%+v", r)
+	handOver(t, r)
+}
 
-	// The controller is largest either early, with all its nodes queued, or at the end, with all its routes known.
+// controllerMiB returns what stopping the controller frees. It is largest either
+// early, with all its nodes queued, or at the end, with all its routes known.
+func controllerMiB(t *testing.T, s scenario.Scenario) (largest float64) {
 	for _, stopAt := range []time.Duration{10 * time.Second, time.Hour} {
 		play(t, s, false, func(o *trial.Options) {
 			o.Deadline = stopAt
@@ -151,23 +158,14 @@ func TestUsage(t *testing.T) {
 				with := collectedMiB()
 				stop()
 				time.Sleep(time.Minute) // for timers, which hold on to what they would call
-				r.ControllerMiB, r.ProcessMiB = max(r.ControllerMiB, with-collectedMiB()), max(r.ProcessMiB, with)
+				freed := with - collectedMiB()
+				if largest = max(largest, freed); freed <= 0 || freed >= with {
+					t.Errorf("stopping the controller freed %.1f MiB of %.1f, want a part", freed, with)
+				}
 			}
 		})
 	}
-
-	if *usageFile != "" {
-		data, err := json.Marshal(r)
-		if err == nil {
-			err = os.WriteFile(*usageFile, data, 0o600)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	if r.ControllerMiB <= 0 || r.ControllerMiB >= r.ProcessMiB {
-		t.Errorf("stopping the controller freed %.1f MiB of %.1f, want a part", r.ControllerMiB, r.ProcessMiB)
-	}
+	return largest
 }
 
 // liveMiB returns the goroutines' stacks, and the heap that the last collection found in use.

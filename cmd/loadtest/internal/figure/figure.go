@@ -23,6 +23,13 @@ const (
 	FirstReadyLag Key = "firstReadyLagSeconds"
 	AddedP99      Key = "addedP99Seconds"
 	AddedMax      Key = "addedMaxSeconds"
+	OutOfOrder    Key = "clustersFinishedOutOfOrder"
+	AfterRestart  Key = "firstInsertAfterRestartSeconds"
+	AfterRaise    Key = "firstReadyAfterRaiseSeconds"
+
+	DriftNoticed   Key = "driftNoticedSeconds"
+	DriftRepaired  Key = "driftRepairedSeconds"
+	DriftExplained Key = "driftExplainedFraction"
 
 	Calls            Key = "calls"
 	CallsPerRoute    Key = "callsPerRoute"
@@ -34,7 +41,13 @@ const (
 	PeakQuotaShare   Key = "peakQuotaFraction"
 	PeakReadShare    Key = "peakReadQuotaFraction"
 	PeakInFlight     Key = "peakOperationsInFlight"
+	ProjectPeak      Key = "peakProjectWriteFraction"
+	LongestPause     Key = "longestWritePauseSeconds"
+	NeighbourNamed   Key = "logLinesNamingNeighbour"
 
+	IdleCalls      Key = "idleCallsPerMinute"
+	IdleUsageCalls Key = "idleServiceUsageCallsPerMinute"
+	IdleKubeCalls  Key = "idleAPIServerCallsPerMinute"
 	IdleLists      Key = "idleListsPerMinute"
 	IdlePages      Key = "idleListPagesPerMinute"
 	IdleOtherCalls Key = "idleOtherCallsPerMinute"
@@ -72,6 +85,12 @@ var All = []Definition{
 	{ToWriteQuota, "Finished ÷ (writes ÷ quota + one operation)", Ratio},
 	{ClusterSpread, "Slowest cluster ÷ fastest", Ratio},
 	{MedianSpeedUp, "Stock's median ÷ ours", Ratio},
+	{OutOfOrder, "Clusters that finished after a larger one", Count},
+	{AfterRestart, "First new insert after the restart", Seconds},
+	{AfterRaise, "First waiting node ready after the raise", Seconds},
+	{DriftNoticed, "A deleted route is noticed within", Seconds},
+	{DriftRepaired, "All deleted routes are back after", Seconds},
+	{DriftExplained, "Nodes with an event that names the deleter", Fraction},
 	{FirstReadyLag, "First node ready after its route", Seconds},
 	{AddedP99, "Added to a node's operations, 99th percentile", Seconds},
 	{AddedMax, "Added to a node's operations, at most", Seconds},
@@ -85,6 +104,12 @@ var All = []Definition{
 	{PeakQuotaShare, "Most asked of any quota in a minute", Fraction},
 	{PeakReadShare, "Most asked of the read quota in a minute", Fraction},
 	{PeakInFlight, "Most operations in flight", Count},
+	{ProjectPeak, "Write quota used by all, in the busiest minute", Fraction},
+	{LongestPause, "Longest time with no write accepted", Seconds},
+	{NeighbourNamed, "Log lines that name the neighbour", Count},
+	{IdleCalls, "Calls to Compute Engine a minute", Count},
+	{IdleUsageCalls, "Calls to Service Usage a minute", Count},
+	{IdleKubeCalls, "Calls to the API server a minute", Count},
 	{IdleLists, "Lists of routes a minute", Count},
 	{IdlePages, "Pages of those lists a minute", Count},
 	{IdleOtherCalls, "Other calls a minute, cloud and API server", Count},

@@ -27,11 +27,15 @@ type Operation struct {
 // Limits hold the operations back.
 type Limits struct {
 	Writes ratelimit.Budget
-	Slots  int
+	// Project, if set, is a second bucket: what the project's share leaves.
+	Project ratelimit.Budget
+	Slots   int
 	// WriteQuota is the writes in each fixed minute, or zero for any number.
 	WriteQuota int
 	// RouteQuota is the most routes, or zero for any number. Routes exist at the start.
 	RouteQuota, Routes int
+	// RaisedAt, if set, is when RouteQuota ends.
+	RaisedAt time.Duration
 }
 
 // Span is when an operation runs.
@@ -46,7 +50,13 @@ func Replay(operations []Operation, limits Limits) ([]Span, error) {
 		operations: operations, limits: limits,
 		spans:    make([]Span, len(operations)),
 		waitsFor: make([]int, len(operations)),
-		interval: float64(time.Second) / limits.Writes.QPS,
+		buckets:  []bucket{{Budget: limits.Writes}},
+	}
+	if limits.Project.QPS > 0 {
+		r.buckets = append(r.buckets, bucket{Budget: limits.Project})
+	}
+	if limits.RaisedAt > 0 {
+		heap.Push(&r.events, event{at: limits.RaisedAt, operation: raise})
 	}
 	for i, operation := range operations {
 		heap.Push(&r.events, event{at: operation.Due, operation: i})
@@ -83,11 +93,24 @@ type replay struct {
 	inserts, deletes []int
 	running          int
 
-	// The bucket gains a token each interval and is full again at fullAt, in nanoseconds.
-	interval, fullAt float64
-	minute           time.Duration
-	writesInMinute   int
+	buckets        []bucket
+	minute         time.Duration
+	writesInMinute int
 }
+
+// bucket is full again at fullAt, in nanoseconds.
+type bucket struct {
+	ratelimit.Budget
+	fullAt float64
+}
+
+func (b *bucket) interval() float64 { return float64(time.Second) / b.QPS }
+
+func (b *bucket) nextToken() time.Duration {
+	return time.Duration(math.Round(max(0, b.fullAt-float64(b.Burst-1)*b.interval())))
+}
+
+func (b *bucket) take(now time.Duration) { b.fullAt = max(b.fullAt, float64(now)) + b.interval() }
 
 // nextQueue returns the queue whose head needs nothing but a token, or nil.
 func (r *replay) nextQueue() *[]int {
@@ -102,9 +125,12 @@ func (r *replay) nextQueue() *[]int {
 	return nil
 }
 
-// nextWrite returns the first instant at which the bucket and the quota allow a write.
+// nextWrite returns the first instant at which the buckets and the quota allow a write.
 func (r *replay) nextWrite() time.Duration {
-	at := max(r.now, time.Duration(math.Round(max(0, r.fullAt-float64(r.limits.Writes.Burst-1)*r.interval))))
+	at := r.now
+	for _, b := range r.buckets {
+		at = max(at, b.nextToken())
+	}
 	if r.limits.WriteQuota > 0 && r.writesInMinute >= r.limits.WriteQuota {
 		return max(at, r.minute+time.Minute)
 	}
@@ -113,7 +139,9 @@ func (r *replay) nextWrite() time.Duration {
 
 func (r *replay) start(i int) {
 	r.now = r.nextWrite()
-	r.fullAt = max(r.fullAt, float64(r.now)) + r.interval
+	for b := range r.buckets {
+		r.buckets[b].take(r.now)
+	}
 	if minute := r.now.Truncate(time.Minute); minute != r.minute {
 		r.minute, r.writesInMinute = minute, 0
 	}
@@ -128,6 +156,10 @@ func (r *replay) start(i int) {
 
 func (r *replay) handle(e event) {
 	r.now = max(r.now, e.at)
+	if e.operation == raise {
+		r.limits.RouteQuota = 0
+		return
+	}
 	if !e.ended {
 		r.satisfy(e.operation)
 		return
@@ -152,6 +184,9 @@ func (r *replay) satisfy(i int) {
 		r.inserts = append(r.inserts, i)
 	}
 }
+
+// raise stands for an operation in the event that ends the route quota.
+const raise = -1
 
 // event is an operation falling due, or ending.
 type event struct {

@@ -28,6 +28,16 @@ func TestReplay(t *testing.T) {
 			limits:     Limits{Writes: ratelimit.Budget{QPS: 1, Burst: 2}, Slots: 9},
 			starts:     []time.Duration{0, 100 * s, 100 * s, 101 * s},
 		},
+		"the tighter of two buckets": {
+			operations: slices.Repeat([]Operation{insert}, 4),
+			limits:     Limits{Writes: ratelimit.Budget{QPS: 1, Burst: 1}, Project: ratelimit.Budget{QPS: 0.25, Burst: 2}, Slots: 9},
+			starts:     []time.Duration{0, s, 4 * s, 8 * s},
+		},
+		"a route quota that is raised": {
+			operations: []Operation{insert, insert},
+			limits:     Limits{Writes: ample, Slots: 9, RouteQuota: 1, RaisedAt: 99 * s},
+			starts:     []time.Duration{0, 99 * s},
+		},
 		"the first slot to come free": {
 			operations: []Operation{insert, {Takes: 3 * s}, insert, insert},
 			limits:     Limits{Writes: ample, Slots: 2},

@@ -9,6 +9,7 @@ import (
 	"github.com/routepace/routepace/cmd/loadtest/internal/floor"
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
 	"github.com/routepace/routepace/cmd/loadtest/internal/trial"
+	"github.com/routepace/routepace/ratelimit"
 	"github.com/routepace/routepace/test/fakegce"
 )
 
@@ -17,7 +18,7 @@ import (
 func Floor(s scenario.Scenario) (*trial.Record, error) {
 	workload, operationTime := s.Workload(), s.OperationTime()
 	limits := floorLimits(s)
-	record := &trial.Record{End: workload.Lasts}
+	record := &trial.Record{End: workload.Lasts, Raised: s.RaiseAfter}
 	var operations []floor.Operation
 	add := func(kind fakegce.OperationKind, node scenario.Node, due time.Duration) int {
 		record.Operations = append(record.Operations, trial.Operation{
@@ -28,6 +29,7 @@ func Floor(s scenario.Scenario) (*trial.Record, error) {
 		})
 		return len(operations) - 1
 	}
+	var drift []trial.Operation
 	deletes := map[netip.Prefix]int{}
 	for _, node := range workload.Nodes {
 		if node.Settled {
@@ -37,6 +39,12 @@ func Floor(s scenario.Scenario) (*trial.Record, error) {
 			if i, ok := deletes[node.Range]; ok {
 				operations[i].Blocks, operations[i].Frees = true, insert
 			}
+		}
+		if node.Loses != scenario.Never {
+			gone := node.Loses + operationTime(fakegce.Delete, fakegce.Route{Dest: node.Range})
+			drift = append(drift, trial.Operation{Caller: fakegce.Neighbour, Kind: fakegce.Delete, Range: node.Range, VM: node.Name, Start: node.Loses, End: gone})
+			add(fakegce.Insert, node, gone)
+			limits.Routes--
 		}
 		if node.Leaves != scenario.Never {
 			deletes[node.Range] = add(fakegce.Delete, node, node.Leaves)
@@ -57,12 +65,16 @@ func Floor(s scenario.Scenario) (*trial.Record, error) {
 			record.Conditions = append(record.Conditions, trial.Condition{Node: op.VM, At: op.End, Ready: true})
 		}
 	}
+	record.Drift = drift
 	slices.SortFunc(record.Conditions, func(a, b trial.Condition) int { return cmp.Compare(a.At, b.At) })
 	return record, nil
 }
 
 func floorLimits(s scenario.Scenario) floor.Limits {
-	limits := floor.Limits{RouteQuota: s.Quotas.Routes, WriteQuota: tighter(s.Quotas.Writes, s.Quotas.Shared)}
+	limits := floor.Limits{
+		RouteQuota: s.Quotas.Routes, RaisedAt: s.RaiseAfter,
+		WriteQuota: tighter(s.Quotas.Writes, s.Quotas.Shared), Project: leftOfShare(s),
+	}
 	for i := range s.Clusters {
 		own := s.SettingsOf(i).Limits
 		limits.Writes.QPS += own.Write.QPS
@@ -71,6 +83,25 @@ func floorLimits(s scenario.Scenario) floor.Limits {
 	}
 	limits.Slots = tighter(limits.Slots, s.Quotas.Operations)
 	return limits
+}
+
+// The parts of the write quota that route controllers keep whatever others take,
+// and that may be spent at once. See docs/budgets.md.
+const (
+	leastShare = 0.1
+	burstShare = 0.05
+)
+
+// leftOfShare returns what the neighbour leaves of the project's share of the write quota.
+func leftOfShare(s scenario.Scenario) ratelimit.Budget {
+	quota := float64(s.Quotas.Writes)
+	if quota == 0 || s.ProjectShare() == 0 {
+		return ratelimit.Budget{}
+	}
+	return ratelimit.Budget{
+		QPS:   max(s.ProjectShare()*quota/60-s.Neighbour.Writes, leastShare*quota/60),
+		Burst: max(int(burstShare*quota), 1),
+	}
 }
 
 // tighter returns the lower of two limits, of which zero is none.
@@ -86,7 +117,7 @@ func tighter(a, b int) int {
 // patches need, whichever is longest.
 func Deadline(s scenario.Scenario, floor *trial.Record) time.Duration {
 	writes := float64(len(floor.Operations))
-	needs := max(floor.End.Seconds(), writes/scenario.KubeQPS)
+	needs := max(floor.End.Seconds(), writes/s.KubeQPS)
 	if quota := floorLimits(s).WriteQuota; quota > 0 {
 		needs = max(needs, 60*writes/(float64(quota)*s.Settings.Limits.QuotaShare))
 	}

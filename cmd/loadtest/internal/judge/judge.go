@@ -17,6 +17,8 @@ type Result struct {
 	Ours, Floor *Run
 	// Stock is nil if the baseline was not run.
 	Stock *Run
+	// Release is nil unless the released controller was measured too. It has only figures.
+	Release *Run
 	// Customized says that the parameters are not the scenario's own. Targets is then empty.
 	Customized bool
 	Targets    []Verdict
@@ -49,6 +51,7 @@ type Verdict struct {
 // floorFigures are those that mean something for a controller with no overhead.
 var floorFigures = []figure.Key{
 	figure.FirstReady, figure.MedianReady, figure.LastReady, figure.Finished, figure.PeakWrites, figure.PeakInFlight,
+	figure.DriftRepaired,
 }
 
 // Judge compares the records of a scenario. stock may be nil.

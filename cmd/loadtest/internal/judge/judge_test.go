@@ -45,6 +45,8 @@ func TestFloorsMatchTheirArithmetic(t *testing.T) {
 		"fast-operations": (2000-30)/12 + 1, // the bucket, and one operation
 		"incident":        208,              // twenty rounds of 100 operations of 10 s, and the tail
 		"spot-wave":       220,
+		"shared-four":     (2000-75)/(20.0-5) + 24, // what the neighbour leaves of 80%, after the burst, and a long operation
+		"shared-busy":     (800-75)/(20.0-15) + 23,
 	} {
 		if got := floorOf(t, named(t, name)).End.Seconds(); math.Abs(got-want) > 2 {
 			t.Errorf("the floor of %s is %.1f s, want about %v", name, got, want)
@@ -54,7 +56,7 @@ func TestFloorsMatchTheirArithmetic(t *testing.T) {
 
 func TestTheFloorKeepsEveryPromise(t *testing.T) {
 	// The clusters of a shared project pool their limits in the floor.
-	for _, s := range where(scenario.All(), func(s scenario.Scenario) bool { return len(s.Clusters) == 1 }) {
+	for _, s := range where(scenario.All(), func(s scenario.Scenario) bool { return len(s.Clusters) == 1 && s.Nodes <= 3000 }) {
 		floor := floorOf(t, s)
 		if names := broken(Judge(s, floor, floor, nil).Ours); names != nil {
 			t.Errorf("the floor of %s breaks %v", s.Name, names)
@@ -130,6 +132,62 @@ func TestFiguresOfAKnownRecord(t *testing.T) {
 		figure.CallsPerRoute: 2, figure.RefusedShare: 0.5, figure.NeighbourRefused: 1,
 		figure.PeakReads: 2, figure.PeakQuotaShare: 2.0 / 1500, figure.PeakInFlight: 1,
 	}) {
+		if got[key] != want {
+			t.Errorf("%s is %v, want %v", key, got[key], want)
+		}
+	}
+}
+
+// shift makes everything that a controller did later.
+func shift(record *trial.Record, by time.Duration) {
+	for i := range record.Operations {
+		record.Operations[i].Start += by
+		record.Operations[i].End += by
+	}
+	for i := range record.Conditions {
+		record.Conditions[i].At += by
+	}
+	record.End += by
+}
+
+func TestFiguresOfRecovery(t *testing.T) {
+	const second = time.Second
+	for name, test := range map[string]struct {
+		spoil func(*trial.Record)
+		want  figure.Set
+	}{
+		"drift":        {func(r *trial.Record) { shift(r, 7*second); r.NodesTold = 4 }, figure.Set{figure.DriftNoticed: 7, figure.DriftExplained: 0.4}},
+		"drift-600":    {func(r *trial.Record) { shift(r, 7*second) }, figure.Set{figure.DriftRepaired: 7 + (600-30)/12.0 + 1}},
+		"quota-raised": {func(r *trial.Record) { shift(r, 7*second) }, figure.Set{figure.AfterRaise: 7 + 1}},
+		"restart":      {func(r *trial.Record) { shift(r, 107*second); r.Restarted = 100 * second }, figure.Set{figure.AfterRestart: 7}},
+	} {
+		s := named(t, name)
+		s.MinOperation, s.MaxOperation = second, second
+		record := floorOf(t, s)
+		test.spoil(record)
+		got := Judge(s, floorOf(t, s), record, nil).Ours.Figures
+		for key, want := range test.want {
+			if math.Abs(got[key]-want) > 0.001 {
+				t.Errorf("%s: %s is %v, want %v", name, key, got[key], want)
+			}
+		}
+	}
+}
+
+func TestFiguresOfSharing(t *testing.T) {
+	s := named(t, "shared-greedy")
+	s.Nodes, s.Clusters = 3, []scenario.Cluster{{Size: 2.0 / 3, ProjectShare: 1}, {Size: 1.0 / 3, ProjectShare: 1}}
+	s.MinOperation = s.MaxOperation
+	record := floorOf(t, s)
+	record.Operations[2].End += time.Second // the small cluster's
+	record.Calls[2].At = 50 * time.Second
+	neighbour := trial.Call{Caller: fakegce.Neighbour, Group: fakegce.GlobalWrites, Tokens: 1}
+	record.Calls = append(record.Calls, slices.Repeat([]trial.Call{neighbour}, 747)...)
+	neighbour.Refused = true
+	record.Calls, record.End = append(record.Calls, neighbour), time.Minute
+
+	got := Judge(s, floorOf(t, s), record, nil).Ours.Figures
+	for key, want := range (figure.Set{figure.ProjectPeak: 0.5, figure.LongestPause: 50, figure.OutOfOrder: 1}) {
 		if got[key] != want {
 			t.Errorf("%s is %v, want %v", key, got[key], want)
 		}

@@ -23,8 +23,11 @@ func (e evidence) measure() figure.Set {
 	}
 	e.measureNodes(figures)
 	e.measureLoad(figures)
+	e.measureSharing(figures)
+	e.measureRecovery(figures)
 	if len(e.leftovers()) == 0 {
 		e.measureFinish(figures)
+		e.measureDrift(figures)
 	}
 	return figures
 }
@@ -74,7 +77,9 @@ func (e evidence) measureNodes(figures figure.Set) {
 		set(figure.AddedP99, added, 0.99)
 		fallthrough
 	case scenario.Join, scenario.JoinDuringCleanup:
-		set(figure.AddedMax, added, 1)
+		if e.scenario.Added <= 1 {
+			set(figure.AddedMax, added, 1)
+		}
 	}
 }
 
@@ -96,12 +101,16 @@ func (e evidence) measureFinish(figures figure.Set) {
 		ends[op.Caller] = max(ends[op.Caller], min(op.End, e.record.End))
 	}
 	times := slices.Collect(maps.Values(ends))
+	if len(times) == 0 {
+		return
+	}
 	finished := slices.Max(times).Seconds()
 	figures[figure.Finished] = finished
 	if len(times) == 1 {
 		return
 	}
 	figures[figure.ClusterSpread] = finished / slices.Min(times).Seconds()
+	e.measureOrder(figures, ends)
 	if quota := floorLimits(e.scenario).WriteQuota; quota > 0 {
 		operation := (e.scenario.MinOperation + e.scenario.MaxOperation) / 2
 		figures[figure.ToWriteQuota] = finished / (60*e.writes()/float64(quota) + operation.Seconds())
@@ -151,7 +160,7 @@ func (e evidence) measureLoad(figures figure.Set) {
 }
 
 func (e evidence) measureIdling(figures figure.Set) {
-	lists, pages, others := 0, 0, e.record.KubeCalls
+	lists, pages, others := 0, 0, 0
 	for _, call := range where(e.record.Calls, func(call trial.Call) bool { return call.At >= 0 && call.Caller != fakegce.Neighbour }) {
 		if call.Method != fakegce.RoutesList {
 			others++
@@ -160,7 +169,9 @@ func (e evidence) measureIdling(figures figure.Set) {
 		}
 	}
 	for key, count := range map[figure.Key]int{
-		figure.IdleLists: lists, figure.IdlePages: pages, figure.IdleOtherCalls: others, figure.IdleLogLines: e.record.LogLines,
+		figure.IdleLists: lists, figure.IdlePages: pages, figure.IdleOtherCalls: others + e.record.KubeCalls,
+		figure.IdleCalls: pages + others, figure.IdleUsageCalls: e.record.UsageCalls, figure.IdleKubeCalls: e.record.KubeCalls,
+		figure.IdleLogLines: e.record.LogLines,
 	} {
 		figures[key] = float64(count) / e.record.End.Round(time.Second).Minutes()
 	}

@@ -3,6 +3,7 @@ package judge
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
@@ -43,7 +44,7 @@ func newEvidence(s scenario.Scenario, record *trial.Record) evidence {
 			e.routes[node.Range] = append(e.routes[node.Range], route{node.Name, -scenario.Never, scenario.Never})
 		}
 	}
-	for _, op := range record.Operations {
+	for _, op := range slices.Concat(record.Drift, record.Operations) {
 		if op.Failed || op.End == scenario.Never {
 			continue
 		}
@@ -112,7 +113,8 @@ func (e evidence) cutNodes() (breaches []string) {
 	}
 	working := map[string]bool{}
 	for _, condition := range e.record.Conditions {
-		if !condition.Ready && (working[condition.Node] || e.nodes[condition.Node].Settled) {
+		node := e.nodes[condition.Node]
+		if !condition.Ready && (working[node.Name] || node.Settled) && condition.At < node.Loses {
 			breaches = append(breaches, fmt.Sprintf("%s was marked unavailable at %s", condition.Node, stamp(condition.At)))
 		}
 		working[condition.Node] = condition.Ready
@@ -123,18 +125,22 @@ func (e evidence) cutNodes() (breaches []string) {
 func (e evidence) overspentMinutes() (breaches []string) {
 	for i := range e.scenario.Clusters {
 		name, limits := scenario.ClusterName(i), e.scenario.SettingsOf(i).Limits
-		check := func(what string, writes bool, budget float64) {
+		check := func(what string, writes bool, budget float64, burst int) {
 			calls := where(e.record.Calls, func(call trial.Call) bool {
 				return call.Caller == name && (call.Group == fakegce.GlobalWrites) == writes
 			})
 			for _, minute := range TokensAMinute(calls, fakegce.SharedQuota) {
+				budget := budget
+				if at := e.record.Restarted; at > 0 && minute.At <= at && at < minute.At+time.Minute {
+					budget += float64(burst) // Budgets belong to a process.
+				}
 				if float64(minute.Value) > budget {
 					breaches = append(breaches, fmt.Sprintf("%s spent %d %s of %.0f in the minute from %s", name, minute.Value, what, budget, stamp(minute.At)))
 				}
 			}
 		}
-		check("writes", true, limits.Write.Tokens(time.Minute))
-		check("read tokens", false, limits.Read.Tokens(time.Minute)+limits.Poll.Tokens(time.Minute))
+		check("writes", true, limits.Write.Tokens(time.Minute), limits.Write.Burst)
+		check("read tokens", false, limits.Read.Tokens(time.Minute)+limits.Poll.Tokens(time.Minute), limits.Read.Burst+limits.Poll.Burst)
 	}
 	return breaches
 }

@@ -56,6 +56,7 @@ func NodesReadySVG(result judge.Result) (string, error) {
 }
 
 func (c chart) svg(result judge.Result) (string, error) {
+	result.Release = nil // It has no record to draw.
 	var end time.Duration
 	for _, run := range columns(result) {
 		end = max(end, run.Record.End)
@@ -80,7 +81,11 @@ func (c chart) svg(result judge.Result) (string, error) {
 	}
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, end.Seconds(), 0, 1.04*float64(peak)
 
-	canvas := vgsvg.New(chartWidth, c.height)
+	return render(p, key, c.height)
+}
+
+func render(p *plot.Plot, key []legendEntry, height vg.Length) (string, error) {
+	canvas := vgsvg.New(chartWidth, height)
 	whole := draw.Crop(draw.New(canvas), 2, -6, 4, 0)
 	p.Draw(draw.Crop(whole, 0, 0, 0, -legendHeight))
 	drawLegend(draw.Crop(whole, 50, 0, 0, -2), key)
@@ -154,8 +159,8 @@ func roundTicks(_, high float64) []plot.Tick {
 }
 
 type legendEntry struct {
-	name string
-	line *plotter.Line
+	name   string
+	sample plot.Thumbnailer
 }
 
 // drawLegend sets the entries in a row. The library's own legend is a column, which would cover the lines.
@@ -164,7 +169,7 @@ func drawLegend(canvas draw.Canvas, entries []legendEntry) {
 		legend := plot.NewLegend()
 		legend.Left, legend.Top, legend.ThumbnailWidth = true, true, 22
 		setType(&legend.TextStyle)
-		legend.Add(entry.name, entry.line)
+		legend.Add(entry.name, entry.sample)
 		legend.Draw(canvas)
 		canvas = draw.Crop(canvas, legend.Rectangle(canvas).Size().X+22, 0, 0, 0)
 	}

@@ -54,6 +54,9 @@ func picturesOf(result judge.Result) ([]picture, error) {
 	}
 
 	add("Nodes ready", "Nodes that were waiting for a route and have been given NetworkUnavailable=False.")(NodesReadySVG(result))
+	if result.Scenario.SharesWrites() {
+		add("Who used the write quota", "Accepted writes, with routepace in the clusters. The quota counts by the minute, so a shorter burst may pass its line.")(WhoWroteSVG(result))
+	}
 	quotas := result.Scenario.RateQuotas()
 	for _, quota := range []struct {
 		group fakegce.QuotaGroup

@@ -33,6 +33,11 @@ type document struct {
 type parameters struct {
 	Nodes               int     `json:"nodes"`
 	Clusters            int     `json:"clusters"`
+	AddedNodes          int     `json:"addedNodes"`
+	DeletedRoutes       int     `json:"deletedRoutes"`
+	LogLagSeconds       float64 `json:"logLagSeconds"`
+	RaiseAfterSeconds   float64 `json:"raiseQuotaAfterSeconds"`
+	KubeQPS             float64 `json:"kubeAPIQPS"`
 	RealAPIServer       bool    `json:"realAPIServer"`
 	MinOperationSeconds float64 `json:"minOperationSeconds"`
 	MaxOperationSeconds float64 `json:"maxOperationSeconds"`
@@ -51,11 +56,12 @@ type parameters struct {
 		RegionalReads float64 `json:"regionalReadsPerSecond"`
 	} `json:"neighbour"`
 	Limits struct {
-		Read        budget  `json:"read"`
-		Write       budget  `json:"write"`
-		Poll        budget  `json:"poll"`
-		MaxInFlight int     `json:"maxInFlight"`
-		QuotaShare  float64 `json:"quotaShare"`
+		Read         budget  `json:"read"`
+		Write        budget  `json:"write"`
+		Poll         budget  `json:"poll"`
+		MaxInFlight  int     `json:"maxInFlight"`
+		QuotaShare   float64 `json:"quotaShare"`
+		ProjectShare float64 `json:"projectShare"`
 	} `json:"limits"`
 }
 
@@ -109,7 +115,8 @@ func parametersOf(s scenario.Scenario, setting Setting) parameters {
 	p := parameters{
 		Nodes: s.Nodes, Clusters: len(s.Clusters), RealAPIServer: setting.RealAPIServer,
 		MinOperationSeconds: s.MinOperation.Seconds(), MaxOperationSeconds: s.MaxOperation.Seconds(),
-		RoundTripSeconds: s.RoundTrip.Seconds(),
+		RoundTripSeconds: s.RoundTrip.Seconds(), LogLagSeconds: s.LogLag.Seconds(), RaiseAfterSeconds: s.RaiseAfter.Seconds(),
+		AddedNodes: s.Added, DeletedRoutes: s.Deleted, KubeQPS: s.KubeQPS,
 	}
 	p.Quotas.Reads, p.Quotas.Writes, p.Quotas.RegionalReads = s.Quotas.Reads, s.Quotas.Writes, s.Quotas.RegionalReads
 	p.Quotas.AllMethods, p.Quotas.Operations, p.Quotas.Routes = s.Quotas.Shared, s.Quotas.Operations, s.Quotas.Routes
@@ -117,7 +124,7 @@ func parametersOf(s scenario.Scenario, setting Setting) parameters {
 	limits := s.Settings.Limits
 	of := func(b ratelimit.Budget) budget { return budget{b.QPS, b.Burst} }
 	p.Limits.Read, p.Limits.Write, p.Limits.Poll = of(limits.Read), of(limits.Write), of(limits.Poll)
-	p.Limits.MaxInFlight, p.Limits.QuotaShare = limits.MaxInFlight, limits.QuotaShare
+	p.Limits.MaxInFlight, p.Limits.QuotaShare, p.Limits.ProjectShare = limits.MaxInFlight, limits.QuotaShare, s.ProjectShare()
 	return p
 }
 

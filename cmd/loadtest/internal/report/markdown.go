@@ -13,7 +13,7 @@ import (
 // headlines are the figures that the docs give even where they have no target.
 var headlines = []figure.Key{
 	figure.FirstReady, figure.MedianReady, figure.LastReady, figure.Finished,
-	figure.CallsPerRoute, figure.Refused, figure.IdlePages,
+	figure.CallsPerRoute, figure.Refused, figure.IdleUsageCalls, figure.ProjectPeak,
 }
 
 // Markdown returns a result as a section of docs/performance.md. It states the
@@ -42,10 +42,8 @@ func Markdown(result judge.Result) string {
 		}
 		fmt.Fprintf(&text, "| %s | %s | %s |\n", r.Label, strings.Join(r.Values, " | "), r.Target)
 	}
-	if result.Stock != nil {
-		for _, fault := range stockFaults(result) {
-			fmt.Fprintf(&text, "\n%s\n", fault)
-		}
+	for _, fault := range slices.Concat(faults("The release", result.Release), faults("Stock", result.Stock)) {
+		fmt.Fprintf(&text, "\n%s\n", fault)
 	}
 	return text.String()
 }

@@ -29,6 +29,16 @@ func facts(s scenario.Scenario, setting Setting) []fact {
 			each = ", split by projectShare"
 		}
 	}
+	if s.Added > 0 {
+		nodes += fmt.Sprintf("; %d more join", s.Added)
+	}
+	if s.Deleted > 0 {
+		nodes += fmt.Sprintf("; %d lose their routes", min(s.Deleted, s.Nodes))
+	}
+	lag := ""
+	if s.LogLag > 0 {
+		lag = fmt.Sprintf("operations are listed up to %g s late", s.LogLag.Seconds())
+	}
 	operations := fmt.Sprintf("%g s", s.MaxOperation.Seconds())
 	if s.MinOperation != s.MaxOperation {
 		operations = fmt.Sprintf("%g to %s", s.MinOperation.Seconds(), operations)
@@ -41,9 +51,10 @@ func facts(s scenario.Scenario, setting Setting) []fact {
 	return slices.DeleteFunc([]fact{
 		{"Nodes", nodes},
 		{"Cloud", fmt.Sprintf("a fake, with operations of %s and round trips of %v", operations, s.RoundTrip)},
+		{"Log", lag},
 		{"Quotas", quotas(s)},
 		{"Neighbour", amounts(" a second", amount{s.Neighbour.Reads, "reads"}, amount{s.Neighbour.Writes, "writes"}, amount{s.Neighbour.RegionalReads, "regional reads"})},
-		{"Kubernetes", fmt.Sprintf("%s behind the usual %d requests a second", server, scenario.KubeQPS)},
+		{"Kubernetes", fmt.Sprintf("%s behind a limit of %g requests a second", server, s.KubeQPS)},
 		{"Our limits", fmt.Sprintf("%g writes, %g reads and %g polls a second; %d in flight%s", limits.Write.QPS, limits.Read.QPS, limits.Poll.QPS, limits.MaxInFlight, each)},
 		{"Clock", setting.clock()},
 	}, func(f fact) bool { return f.Text == "" })
@@ -68,6 +79,9 @@ func quotas(s scenario.Scenario) string {
 	}, func(part string) bool { return part == "" })
 	if len(parts) == 0 {
 		return "none"
+	}
+	if s.RaiseAfter > 0 {
+		parts[len(parts)-1] += fmt.Sprintf(", raised after %v", s.RaiseAfter)
 	}
 	return strings.Join(parts, "; ")
 }
@@ -106,22 +120,25 @@ func Remarks(result judge.Result, setting Setting) string {
 	return "\n" + strings.Join(remarks(result, setting), "\n") + "\n"
 }
 
-// stockFaults names the promises that stock broke, since that can buy it time.
-// It has no budget or slots of ours to keep to.
-func stockFaults(result judge.Result) (faults []string) {
-	for _, promise := range result.Stock.Promises {
+// faults names the promises that another contender broke, since that can buy it
+// time. It has no budget or slots of ours to keep to. run may be nil.
+func faults(who string, run *judge.Run) (all []string) {
+	if run == nil {
+		return nil
+	}
+	for _, promise := range run.Promises {
 		if len(promise.Breaches) > 0 && !promise.OfLimits {
-			faults = append(faults, fmt.Sprintf("Stock broke the promise %s: %s.", promise.Name, summarize(promise.Breaches)))
+			all = append(all, fmt.Sprintf("%s broke the promise %s: %s.", who, promise.Name, summarize(promise.Breaches)))
 		}
 	}
-	return faults
+	return all
 }
 
 func remarks(result judge.Result, setting Setting) []string {
 	all := []string{"The floor is the same operations with no overhead, under the same limits."}
 	if result.Stock != nil {
 		all = append(all, "Stock is the real stock controller over a model of its GCP provider.")
-		all = append(all, stockFaults(result)...)
+		all = append(all, faults("Stock", result.Stock)...)
 	} else {
 		all = append(all, "Add --baseline to compare with the stock controller, or --report FILE for charts.")
 	}

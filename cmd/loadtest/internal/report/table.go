@@ -10,7 +10,10 @@ import (
 	"github.com/routepace/routepace/cmd/loadtest/internal/trial"
 )
 
-const floorName = "floor"
+const (
+	floorName   = "floor"
+	releaseName = "release"
+)
 
 // column is a run under its name.
 type column struct {
@@ -20,6 +23,9 @@ type column struct {
 
 func columns(result judge.Result) []column {
 	all := []column{{string(trial.Routepace), result.Ours}}
+	if result.Release != nil {
+		all = append(all, column{releaseName, result.Release})
+	}
 	if result.Stock != nil {
 		all = append(all, column{string(trial.Stock), result.Stock})
 	}
@@ -72,7 +78,7 @@ func redundant(result judge.Result, key figure.Key) bool {
 		switch {
 		case key == figure.Finished && c.Figures[key] == max(c.Figures[figure.FirstReady], c.Figures[figure.LastReady]):
 		case key == figure.RefusedShare && c.Figures[key] == 0:
-		case key == figure.PeakReadShare:
+		case key == figure.PeakReadShare, key == figure.IdleOtherCalls:
 		default:
 			return false
 		}

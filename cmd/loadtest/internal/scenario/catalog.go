@@ -13,18 +13,22 @@ import (
 const (
 	Default = "cold-start"
 	Large   = "cold-start-20k"
+	Joining = "join"
+	Sharing = "shared-four"
 )
 
 // All returns every scenario, the default first.
-func All() []Scenario {
+func All() []Scenario { return slices.Concat(oneCluster(), sharedProject(), watching()) }
+
+func oneCluster() []Scenario {
 	return []Scenario{
 		define(Default, "A new cluster's nodes all wait for routes", nil,
-			atMost(figure.ToFloor, 1.05), atMost(figure.FirstReadyLag, 2), atLeast(figure.MedianSpeedUp, 3.5),
-			atMost(figure.CallsPerRoute, 1.12), none(figure.Refused),
+			atMost(figure.ToFloor, 1.02), atMost(figure.FirstReadyLag, 2), atLeast(figure.MedianSpeedUp, 3.5),
+			atMost(figure.CallsPerRoute, 1.07), none(figure.Refused),
 			atMost(figure.PeakQuotaShare, 0.5), atMost(figure.PeakInFlight, 200)),
 
 		define(Large, "A cold start of ten times the size",
-			func(s *Scenario) { s.Nodes = 20000 },
+			func(s *Scenario) { s.Nodes, s.Cost = 20000, OnRequest },
 			atMost(figure.ToFloor, 1.05)),
 
 		define("fast-operations", "A cold start in which only the write bucket holds us back",
@@ -32,9 +36,22 @@ func All() []Scenario {
 			atLeast(figure.PeakWrites, 600), atMost(figure.PeakWrites, 750),
 			none(figure.Refused), atMost(figure.PeakQuotaShare, 0.5)),
 
+		define("many-slots", "A cold start with slow operations, raised quotas and 2000 slots",
+			func(s *Scenario) {
+				s.Nodes, s.MinOperation, s.MaxOperation, s.Cost = 3000, 45*time.Second, 75*time.Second, OnRequest
+				s.Quotas.Writes, s.Settings.Limits.Write.QPS, s.Settings.Limits.MaxInFlight = 6000, 30, 2000
+				// At the usual rate, 3000 patches after the first operation's end would take until 193 s.
+				s.KubeQPS = 100
+			},
+			atMost(figure.LastReady, 180), none(figure.Refused)),
+
 		define("late-provider-ids", "A cold start with provider IDs 0 to 60 s after the ranges",
 			func(s *Scenario) { s.Story = LateProviderIDs },
 			atMost(figure.ToFloor, 1.10), atMost(figure.CallsPerRoute, 1.3)),
+
+		define("restart", "A restart just as 200 inserts run, whose routes cannot be read yet",
+			func(s *Scenario) { s.Nodes, s.RestartAt, s.HidesCreating = 600, 15*time.Second, true },
+			atMost(figure.AfterRestart, 10)),
 
 		define("incident", "One quota for all methods, a hidden operation limit and a neighbour",
 			func(s *Scenario) {
@@ -42,10 +59,10 @@ func All() []Scenario {
 				s.Quotas = fakegce.Quotas{Shared: 1200, Operations: 100}
 				s.Neighbour.Reads = 5
 			},
-			atMost(figure.ToFloor, 1.10), below(figure.RefusedShare, 0.02), none(figure.NeighbourRefused)),
+			atMost(figure.ToFloor, 1.04), below(figure.RefusedShare, 0.02), none(figure.NeighbourRefused)),
 
-		define("join", "One node joins a settled cluster",
-			func(s *Scenario) { s.Story = Join },
+		define(Joining, "One node joins a settled cluster",
+			func(s *Scenario) { s.Story, s.Added = Join, 1 },
 			atMost(figure.AddedMax, 0.2)),
 
 		define("join-during-cleanup", "One node joins while every other node's route is being deleted",
@@ -54,18 +71,66 @@ func All() []Scenario {
 
 		define("churn", "5% of the nodes are replaced each minute for five, ranges reused",
 			func(s *Scenario) { s.Story = Churn },
-			atMost(figure.AddedP99, 4)),
+			atMost(figure.AddedP99, 1.5)),
 
 		define("spot-wave", "A third of the nodes are replaced at once, near the route quota",
 			func(s *Scenario) { s.Story, s.Nodes, s.Quotas.Routes = SpotWave, 3000, 3100 },
 			atMost(figure.ToFloor, 1.25)),
 
+		define("quota-raised", "60 nodes wait at a full route quota, which is raised after five minutes",
+			func(s *Scenario) {
+				s.Story, s.Nodes, s.Added, s.Quotas.Routes, s.RaiseAfter = Join, 380, 80, 400, 5*time.Minute
+			},
+			atMost(figure.AfterRaise, 45)),
+	}
+}
+
+func sharedProject() []Scenario {
+	// The log is as late as the controller allows for.
+	beside := func(writes float64, nodes int, clusters []Cluster, cost Cost) func(*Scenario) {
+		return func(s *Scenario) {
+			s.Neighbour.Writes, s.Nodes, s.Clusters, s.Cost, s.LogLag = writes, nodes, clusters, cost, 3*time.Second
+		}
+	}
+	leavesRoom := []figure.Target{
+		atMost(figure.ToFloor, 1.15), none(figure.NeighbourRefused), none(figure.Refused), atMost(figure.PeakReadShare, 0.5),
+	}
+	// A spent quota comes back with the next minute.
+	neverStarves := []figure.Target{atMost(figure.LongestPause, 60), atLeast(figure.NeighbourNamed, 1), atMost(figure.PeakReadShare, 0.5)}
+	var unequal []Cluster
+	for i, nodes := range []float64{900, 500, 300, 150, 100, 50} {
+		unequal = append(unequal, Cluster{Size: nodes / 2000, ProjectShare: 1, Starts: time.Duration(i) * 6 * time.Second})
+	}
+
+	return []Scenario{
+		define(Sharing, "Four clusters of 500 start at once, beside a neighbour",
+			beside(5, 2000, EqualClusters(4), Always), leavesRoom...),
+
+		define("shared-ten", "Ten clusters of 200 start at once, beside a neighbour",
+			beside(5, 2000, EqualClusters(10), OnRequest), leavesRoom...),
+
+		define("shared-apart", "Six clusters of 900 down to 50 start 6 s apart, beside a neighbour",
+			beside(8, 2000, unequal, OnRequest), append(slices.Clone(leavesRoom), none(figure.OutOfOrder))...),
+
+		define("shared-busy", "One cluster of 800, beside a neighbour that needs 60% of the writes",
+			beside(15, 800, EqualClusters(1), Always), leavesRoom...),
+
+		define("shared-greedy", "A neighbour asks for more than the whole write quota",
+			beside(30, 400, EqualClusters(1), Always), neverStarves...),
+
+		define("shared-rival", "A route controller that keeps to no share asks for as much",
+			func(s *Scenario) {
+				beside(30, 400, EqualClusters(1), OnRequest)(s)
+				s.Neighbour.MakesRoutes = true
+			},
+			neverStarves...),
+
 		define("four-clusters", "Four clusters start at once in one project, all at the default flags",
 			func(s *Scenario) {
-				s.Nodes, s.Clusters = 8000, slices.Repeat([]Cluster{{Size: 0.25, ProjectShare: 1}}, 4)
+				s.Nodes, s.Clusters, s.Cost = 8000, EqualClusters(4), OnRequest
 				s.Quotas = fakegce.Quotas{Reads: 1440, Writes: 1440, RegionalReads: 1440, Operations: 500}
 			},
-			atMost(figure.ToWriteQuota, 1.15), atMost(figure.ClusterSpread, 1.15),
+			atMost(figure.ToFloor, 1.15), atMost(figure.ClusterSpread, 1.15),
 			below(figure.RefusedShare, 0.03), below(figure.PeakReadShare, 0.5)),
 
 		define("six-clusters", "Six unequal clusters split a project; a neighbour needs 40% of each quota",
@@ -77,12 +142,41 @@ func All() []Scenario {
 				s.Neighbour = Neighbour{Reads: 10, Writes: 10, RegionalReads: 10}
 			},
 			none(figure.NeighbourRefused)),
+	}
+}
 
-		define("idle", "A settled cluster's nodes send heartbeats for five minutes",
+func watching() []Scenario {
+	const (
+		noticeSeconds = 12
+		// The release's cold start of as many nodes.
+		coldStartSeconds = 226.1
+	)
+	return []Scenario{
+		define("drift", "Someone deletes one route every two minutes or so",
+			func(s *Scenario) { s.Story, s.Deleted = SlowDrift, 10 },
+			atMost(figure.DriftNoticed, noticeSeconds), atLeast(figure.DriftExplained, 1)),
+
+		define("drift-20k", "The same in a cluster of ten times the size",
+			func(s *Scenario) { s.Story, s.Nodes, s.Deleted, s.Cost = SlowDrift, 20000, 10, OnRequest },
+			atMost(figure.DriftNoticed, noticeSeconds), atLeast(figure.DriftExplained, 1)),
+
+		define("drift-600", "Someone deletes 600 routes at once; only the write bucket holds us back",
+			func(s *Scenario) {
+				s.Story, s.Deleted, s.MinOperation, s.MaxOperation, s.Cost = MassDrift, 600, time.Second, time.Second, OnRequest
+			},
+			atMost(figure.DriftRepaired, 70)),
+
+		define("drift-all", "Someone deletes every route at once, in a project whose quota allows that",
+			func(s *Scenario) { s.Story, s.Deleted, s.Quotas.Writes, s.Cost = MassDrift, 2000, 6000, OnRequest },
+			atMost(figure.DriftRepaired, noticeSeconds+coldStartSeconds)),
+
+		define("idle", "A settled cluster's nodes send heartbeats for half an hour",
 			func(s *Scenario) { s.Story = Idle },
-			// Jitter may push the fifth list out of the five minutes.
-			atLeast(figure.IdleLists, 0.8), atMost(figure.IdleLists, 1),
-			none(figure.IdleOtherCalls), none(figure.IdleLogLines)),
+			atMost(figure.IdleCalls, 7), none(figure.IdleKubeCalls), none(figure.IdleLogLines)),
+
+		define("idle-20k", "The same in a cluster of ten times the size",
+			func(s *Scenario) { s.Story, s.Nodes, s.Cost = Idle, 20000, OnRequest },
+			atMost(figure.IdleCalls, 10), none(figure.IdleKubeCalls), none(figure.IdleLogLines)),
 	}
 }
 
@@ -100,11 +194,12 @@ func Named(name string) (Scenario, bool) {
 func define(name, summary string, adjust func(*Scenario), targets ...figure.Target) Scenario {
 	s := Scenario{
 		Name: name, Summary: summary, Targets: targets,
-		Story:    ColdStart,
-		Clusters: []Cluster{{Size: 1, ProjectShare: 1}},
-		Seed:     1,
+		Story: ColdStart,
+		Seed:  1,
 		Parameters: Parameters{
+			Clusters:     EqualClusters(1),
 			Nodes:        2000,
+			KubeQPS:      DefaultKubeQPS,
 			MinOperation: 15 * time.Second,
 			MaxOperation: 25 * time.Second,
 			RoundTrip:    40 * time.Millisecond,

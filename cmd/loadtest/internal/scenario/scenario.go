@@ -4,6 +4,7 @@ package scenario
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/routepace/routepace/cmd/loadtest/internal/figure"
@@ -11,12 +12,12 @@ import (
 	"github.com/routepace/routepace/test/fakegce"
 )
 
-// The API server, as every scenario assumes it. The limit is the default of a
+// The API server, as the scenarios assume it. The limit is the default of a
 // cloud-controller-manager's client.
 const (
-	KubeQPS       = 20
-	KubeBurst     = 30
-	KubeRoundTrip = 10 * time.Millisecond
+	DefaultKubeQPS = 20
+	KubeBurst      = 30
+	KubeRoundTrip  = 10 * time.Millisecond
 )
 
 // Zones are where the nodes run, in equal numbers.
@@ -26,30 +27,61 @@ var Zones = []string{"us-central1-a", "us-central1-b", "us-central1-c"}
 type Scenario struct {
 	Name, Summary string
 	Story         Story
-	// Clusters share one project. Each has a controller of its own.
-	Clusters []Cluster
+	Cost          Cost
+	// RestartAt, if set, is when the controllers are killed and started again.
+	RestartAt time.Duration
+	// HidesCreating keeps a route from lists and gets while its insert runs.
+	HidesCreating bool
 	Parameters
 	Seed    uint64
 	Targets []figure.Target
 }
 
+// Cost says which runs of the tests can afford a scenario.
+type Cost int
+
+// The costs.
+const (
+	Always Cost = iota
+	// OnRequest is for what would make every run of the tests too slow.
+	OnRequest
+)
+
 // Parameters are the numbers that an operator can change. The targets hold for
 // a scenario's own.
 type Parameters struct {
-	// Nodes is the number at the start, in all clusters together.
-	Nodes int
+	// Clusters share one project. Each has a controller of its own.
+	Clusters []Cluster
+	// Nodes is the number at the start, in all clusters together. Added more join
+	// at time zero, and Deleted lose their routes in a story of drift.
+	Nodes, Added, Deleted int
 	// Operations take from MinOperation to MaxOperation, evenly spread.
 	MinOperation, MaxOperation time.Duration
 	RoundTrip                  time.Duration
-	Quotas                     fakegce.Quotas
-	Neighbour                  Neighbour
-	Settings                   setup.Settings
+	// LogLag is the longest that an operation is missing from the log.
+	LogLag time.Duration
+	Quotas fakegce.Quotas
+	// RaiseAfter, if set, lifts the route quota at its first refusal after that
+	// time, which is the worst moment for a controller that probes.
+	RaiseAfter time.Duration
+	KubeQPS    float64
+	Neighbour  Neighbour
+	Settings   setup.Settings
 }
 
 // Neighbour is the calls a second that the project's other users need.
 type Neighbour struct {
 	Reads, Writes, RegionalReads float64
+	// MakesRoutes makes its writes the inserts of a route controller that keeps
+	// to no share. Otherwise they are on firewalls.
+	MakesRoutes bool
 }
+
+// The neighbour's principal, and the name with which that and its routes begin.
+const (
+	NeighbourName = "build-farm"
+	NeighbourUser = NeighbourName + "@example.test"
+)
 
 // Rates returns the neighbour's calls a second by quota.
 func (n Neighbour) Rates() map[fakegce.QuotaGroup]float64 {
@@ -66,6 +98,13 @@ type Cluster struct {
 	Size float64
 	// ProjectShare is the chart's value of that name.
 	ProjectShare float64
+	// Starts is when its nodes and its controller appear, after the first cluster's.
+	Starts time.Duration
+}
+
+// EqualClusters returns n clusters of one size, which start together at the default flags.
+func EqualClusters(n int) []Cluster {
+	return slices.Repeat([]Cluster{{Size: 1 / float64(n), ProjectShare: 1}}, n)
 }
 
 // ClusterName returns the name of the i-th cluster, which is also its controller's in the ledger.
@@ -82,6 +121,11 @@ func (s Scenario) SettingsOf(i int) setup.Settings {
 // kind and range alone.
 func (s Scenario) OperationTime() func(fakegce.OperationKind, fakegce.Route) time.Duration {
 	return fakegce.Between(s.Seed, s.MinOperation, s.MaxOperation)
+}
+
+// SharesWrites reports whether there is a write quota, and more than one writer.
+func (s Scenario) SharesWrites() bool {
+	return s.Quotas.Writes > 0 && (len(s.Clusters) > 1 || s.Neighbour.Writes > 0)
 }
 
 // RateQuotas returns the rate quotas that are set, in tokens a minute.

@@ -93,7 +93,27 @@ func TestWorkloads(t *testing.T) {
 		"four-clusters":       {8000, 0, 8000},
 		"six-clusters":        {2000, 0, 2000},
 		"idle":                {0, 0, 2000},
+		"idle-20k":            {0, 0, 20000},
+		"many-slots":          {3000, 0, 3000},
+		"restart":             {600, 0, 600},
+		"quota-raised":        {80, 0, 460},
+		"shared-four":         {2000, 0, 2000},
+		"shared-ten":          {2000, 0, 2000},
+		"shared-apart":        {2000, 0, 2000},
+		"shared-busy":         {800, 0, 800},
+		"shared-greedy":       {400, 0, 400},
+		"shared-rival":        {400, 0, 400},
+		"drift":               {10, 0, 2000},
+		"drift-20k":           {10, 0, 20000},
+		"drift-600":           {600, 0, 2000},
+		"drift-all":           {2000, 0, 2000},
 	}
+	// What fits depends only on the story and the clusters.
+	type shape struct {
+		story    Story
+		clusters int
+	}
+	tried := map[shape]bool{}
 	for _, s := range All() {
 		workload := s.Workload()
 		ranges := map[netip.Prefix]bool{}
@@ -104,11 +124,15 @@ func TestWorkloads(t *testing.T) {
 		if got := (counts{inserts, deletes, len(ranges)}); got != want[s.Name] {
 			t.Errorf("%s has %+v, want %+v", s.Name, got, want[s.Name])
 		}
+		if tried[shape{s.Story, len(s.Clusters)}] {
+			continue
+		}
+		tried[shape{s.Story, len(s.Clusters)}] = true
 		if !reflect.DeepEqual(workload, s.Workload()) {
 			t.Errorf("%s has two workloads for one seed", s.Name)
 		}
 
-		s.Nodes = s.MaxNodes()
+		s.Nodes = s.MaxNodes() - s.Added
 		for _, node := range s.Workload().Nodes {
 			if !s.clusterCIDR(node.Cluster).Contains(node.Range.Addr()) {
 				t.Fatalf("%s with %d nodes: %s is outside its cluster's CIDR", s.Name, s.Nodes, node.Range)

@@ -26,7 +26,15 @@ const (
 	Churn
 	SpotWave
 	Idle
+	// SlowDrift deletes routes one by one, and MassDrift all at once.
+	SlowDrift
+	MassDrift
 )
+
+// Drifts reports whether the neighbour deletes routes.
+func (s Story) Drifts() bool { return s == SlowDrift || s == MassDrift }
+
+func (s Story) settled() bool { return s != ColdStart && s != LateProviderIDs }
 
 const (
 	// settling lets a controller finish its start-up. It is no multiple of ours or
@@ -38,7 +46,13 @@ const (
 	churnPerMinute  = 0.05
 	steadyMinutes   = 5
 	// A kubelet whose status is unchanged posts it every five minutes.
-	heartbeatPeriod = time.Minute
+	heartbeatPeriod = 5 * time.Minute
+	// idleTime holds three of the lists that a quiet controller makes.
+	idleTime = 30 * time.Minute
+	// driftPeriod lets the controller fall idle again between two deletes.
+	driftPeriod = 2 * time.Minute
+	// neighbourHeadStart fills the log as it is in a project that has been in use.
+	neighbourHeadStart = time.Minute
 )
 
 // Node is the life of one Node and its VM.
@@ -50,14 +64,17 @@ type Node struct {
 	Settled bool
 	// Joins, GetsProviderID and Leaves count from time zero.
 	Joins, GetsProviderID, Leaves time.Duration
+	// Loses is when the neighbour deletes its route.
+	Loses time.Duration
 }
 
 // Workload is everything that happens to the Nodes of all clusters.
 type Workload struct {
 	// Nodes has a node that leaves before the one that takes over its range.
 	Nodes []Node
-	// Lead is how long before time zero the controllers start.
-	Lead time.Duration
+	// Lead is how long before time zero the controllers start, and Prelude how
+	// long before that the neighbour does.
+	Lead, Prelude time.Duration
 	// Each node sends a heartbeat every Heartbeat, if set, until Lasts.
 	Heartbeat time.Duration
 	// Lasts is the least time for which the scenario runs.
@@ -68,22 +85,33 @@ type Workload struct {
 func (s Scenario) Workload() Workload {
 	var w Workload
 	random := rand.New(rand.NewPCG(s.Seed, 0))
-	placed, sizes := 0, 0.0
 	for i, cluster := range s.Clusters {
-		sizes += cluster.Size
-		count := int(math.Round(sizes*float64(s.Nodes))) - placed
-		placed += count
-		roster := roster{cluster: i, cidr: s.clusterCIDR(i)}
-		roster.tell(s.Story, count, random)
+		roster := roster{cluster: i, cidr: s.clusterCIDR(i), starts: cluster.Starts}
+		roster.tell(s.Story, s.partOf(i, s.Nodes), s.partOf(i, s.Deleted), random)
+		for range s.partOf(i, s.Added) {
+			roster.join(0)
+		}
 		w.Nodes = append(w.Nodes, roster.nodes...)
 	}
-	if s.Story != ColdStart && s.Story != LateProviderIDs {
+	if s.Story.settled() {
 		w.Lead = settling
 	}
+	if s.Neighbour.Writes > 0 {
+		w.Prelude = neighbourHeadStart
+	}
 	if s.Story == Idle {
-		w.Heartbeat, w.Lasts = heartbeatPeriod, steadyMinutes*time.Minute
+		w.Heartbeat, w.Lasts = heartbeatPeriod, idleTime
 	}
 	return w
+}
+
+// partOf returns the i-th cluster's part of a number of nodes. The parts add up.
+func (s Scenario) partOf(i, total int) int {
+	before := 0.0
+	for _, cluster := range s.Clusters[:i] {
+		before += cluster.Size
+	}
+	return int(math.Round((before+s.Clusters[i].Size)*float64(total)) - math.Round(before*float64(total)))
 }
 
 // clusterCIDR splits 10.0.0.0/8 evenly between the clusters.
@@ -97,8 +125,12 @@ func (s Scenario) MaxNodes() int {
 	// The subnet has 65,536 addresses, and a spot wave needs a third more than its nodes.
 	most := 40000
 	for i, cluster := range s.Clusters {
-		ranges := 1 << (24 - s.clusterCIDR(i).Bits())
-		most = min(most, int(float64(ranges-1)/cluster.Size))
+		// Rounding, and a story's own joiner, take up to three more.
+		ranges := float64(int(1)<<(24-s.clusterCIDR(i).Bits()) - 3)
+		if s.Story == SpotWave {
+			ranges *= 0.75
+		}
+		most = min(most, int(ranges/cluster.Size))
 	}
 	return most
 }
@@ -107,6 +139,7 @@ func (s Scenario) MaxNodes() int {
 type roster struct {
 	cluster int
 	cidr    netip.Prefix
+	starts  time.Duration
 	nodes   []Node
 }
 
@@ -118,23 +151,27 @@ func (r *roster) join(at time.Duration) *Node {
 		Name:    fmt.Sprintf("%s-node-%05d", ClusterName(r.cluster), i),
 		Zone:    Zones[i%len(Zones)],
 		Range:   rig.PodRange(r.cidr, i),
-		Joins:   at, GetsProviderID: at, Leaves: Never,
+		Joins:   r.starts + at, GetsProviderID: r.starts + at, Leaves: Never, Loses: Never,
 	})
 	return &r.nodes[i]
 }
 
-func (r *roster) tell(story Story, count int, random *rand.Rand) {
+func (r *roster) tell(story Story, count, deleted int, random *rand.Rand) {
 	within := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
 	for range count {
 		node := r.join(0)
-		node.Settled = story != ColdStart && story != LateProviderIDs
+		node.Settled = story.settled()
 		if story == LateProviderIDs {
-			node.GetsProviderID = within(providerIDDelay)
+			node.GetsProviderID += within(providerIDDelay)
 		}
 	}
 	switch story {
-	case Join:
-		r.join(0)
+	case SlowDrift, MassDrift:
+		for n, i := range random.Perm(count)[:min(deleted, count)] {
+			if r.nodes[i].Loses = 0; story == SlowDrift {
+				r.nodes[i].Loses = time.Duration(n)*driftPeriod + within(driftPeriod/2)
+			}
+		}
 	case JoinDuringCleanup:
 		for i := range count {
 			r.nodes[i].Leaves = 0
@@ -170,7 +207,7 @@ func (w Workload) Survivors() int {
 // Writes returns the number of routes to create, and to delete.
 func (w Workload) Writes() (inserts, deletes int) {
 	for _, node := range w.Nodes {
-		if !node.Settled {
+		if !node.Settled || node.Loses != Never {
 			inserts++
 		}
 	}

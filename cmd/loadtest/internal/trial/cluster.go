@@ -16,6 +16,7 @@ type cluster interface {
 	setProviderID(ctx context.Context, name, id string) error
 	heartbeat(ctx context.Context, name string, ready v1.NodeCondition) error
 	remove(ctx context.Context, name string) error
+	events(context.Context) ([]v1.Event, error)
 
 	// client returns a controller's client, which has a rate limit of its own.
 	client(done <-chan struct{}) kubernetes.Interface
@@ -29,12 +30,13 @@ type observer func(old, updated *v1.Node)
 type fakeCluster struct {
 	server *fakekube.Cluster
 	speed  scenario.Speed
+	qps    float64
 }
 
-func newFakeCluster(speed scenario.Speed, observe observer) *fakeCluster {
+func newFakeCluster(speed scenario.Speed, qps float64, observe observer) *fakeCluster {
 	server := fakekube.New()
 	server.SetObserver(observe)
-	return &fakeCluster{server, speed}
+	return &fakeCluster{server, speed, qps}
 }
 
 func (c *fakeCluster) create(_ context.Context, node *v1.Node) (*v1.Node, error) {
@@ -59,9 +61,11 @@ func (c *fakeCluster) heartbeat(_ context.Context, name string, ready v1.NodeCon
 
 func (c *fakeCluster) remove(_ context.Context, name string) error { return c.server.DeleteNode(name) }
 
+func (c *fakeCluster) events(context.Context) ([]v1.Event, error) { return c.server.Events(), nil }
+
 func (c *fakeCluster) client(done <-chan struct{}) kubernetes.Interface {
 	return c.server.Client(fakekube.ClientOptions{
-		QPS: c.speed.Rate(scenario.KubeQPS), Burst: scenario.KubeBurst,
+		QPS: c.speed.Rate(c.qps), Burst: scenario.KubeBurst,
 		Latency: c.speed.Clock(scenario.KubeRoundTrip), Done: done,
 	})
 }

@@ -35,6 +35,7 @@ const (
 type realCluster struct {
 	// nodes has no rate limit: it plays the kubelets.
 	nodes    corev1.NodeInterface
+	eventLog corev1.EventInterface
 	limited  *rest.Config
 	run      string
 	requests atomic.Int64
@@ -43,15 +44,15 @@ type realCluster struct {
 	watching     sync.WaitGroup
 }
 
-func newRealCluster(ctx context.Context, config *rest.Config, speed scenario.Speed, observe observer) (*realCluster, error) {
+func newRealCluster(ctx context.Context, config *rest.Config, speed scenario.Speed, qps float64, observe observer) (*realCluster, error) {
 	unlimited := rest.CopyConfig(config)
 	unlimited.QPS = -1
 	admin, err := kubernetes.NewForConfig(unlimited)
 	if err != nil {
 		return nil, err
 	}
-	c := &realCluster{nodes: admin.CoreV1().Nodes(), limited: rest.CopyConfig(config), run: string(uuid.NewUUID())}
-	c.limited.QPS, c.limited.Burst = float32(speed.Rate(scenario.KubeQPS)), scenario.KubeBurst
+	c := &realCluster{nodes: admin.CoreV1().Nodes(), eventLog: admin.CoreV1().Events(metav1.NamespaceDefault), limited: rest.CopyConfig(config), run: string(uuid.NewUUID())}
+	c.limited.QPS, c.limited.Burst = float32(speed.Rate(qps)), scenario.KubeBurst
 	c.limited.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next, &c.requests} })
 
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
@@ -104,6 +105,14 @@ func (c *realCluster) heartbeat(ctx context.Context, name string, ready v1.NodeC
 
 func (c *realCluster) remove(ctx context.Context, name string) error {
 	return c.nodes.Delete(ctx, name, metav1.DeleteOptions{})
+}
+
+func (c *realCluster) events(ctx context.Context) ([]v1.Event, error) {
+	list, err := c.eventLog.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing events: %w", err)
+	}
+	return list.Items, nil
 }
 
 // client cannot fail: newRealCluster has built one from the same config.

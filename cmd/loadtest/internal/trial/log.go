@@ -1,11 +1,14 @@
 package trial
 
 import (
+	"bytes"
 	"io"
 	"sync"
 
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
+
+	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
 )
 
 // The stock controller logs through klog's globals, which cannot be swapped while
@@ -18,15 +21,20 @@ var (
 
 // logWriter counts log entries, each of which is one write, and passes them on.
 type logWriter struct {
-	mu      sync.Mutex
-	out     io.Writer // nil drops them
-	entries int
+	mu     sync.Mutex
+	out    io.Writer // nil drops them
+	counts logCounts
 }
+
+type logCounts struct{ entries, namingNeighbour int }
 
 func (w *logWriter) Write(entry []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.entries++
+	w.counts.entries++
+	if bytes.Contains(entry, []byte(scenario.NeighbourName)) {
+		w.counts.namingNeighbour++
+	}
 	if w.out == nil {
 		return len(entry), nil
 	}
@@ -39,8 +47,8 @@ func (w *logWriter) sendTo(out io.Writer) {
 	w.out = out
 }
 
-func (w *logWriter) count() int {
+func (w *logWriter) count() logCounts {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.entries
+	return w.counts
 }

@@ -12,13 +12,21 @@ import (
 // Record is what the cloud and the API server saw of a run. Times are in life
 // time and count from time zero, so those of the lead are negative.
 type Record struct {
-	Calls      []Call
-	Operations []Operation
+	// Calls has the neighbour's too, with fakegce.Neighbour as their caller.
+	Calls []Call
+	// Operations are the controllers', and Drift is the neighbour's deletes of their routes.
+	Operations, Drift []Operation
 	// Conditions holds every change of a Node's NetworkUnavailable status, in order.
 	Conditions []Condition
-	// KubeCalls, which leaves out watches, and LogLines count from time zero.
-	KubeCalls, LogLines int
-	End                 time.Duration
+	// These count from time zero. KubeCalls leaves out watches, UsageCalls are to
+	// Service Usage, and NeighbourNamed is the log lines that name the neighbour.
+	KubeCalls, UsageCalls, LogLines, NeighbourNamed int
+	// NodesTold counts the Nodes with an event that names the neighbour.
+	NodesTold int
+	// Restarted and Raised are when the controllers were restarted and the route
+	// quota was raised, or zero.
+	Restarted, Raised time.Duration
+	End               time.Duration
 }
 
 // Call is a request to the cloud.
@@ -70,7 +78,7 @@ func (c clock) calls(ledger []fakegce.Call) []Call {
 	calls := make([]Call, len(ledger))
 	for i, call := range ledger {
 		calls[i] = Call{
-			Caller: call.Caller, Method: call.Method,
+			Caller: callerOf(call.Caller), Method: call.Method,
 			At: c.life(call.Time), Minute: c.life(call.Minute),
 			Group: call.Group, Tokens: call.Tokens,
 			Refused: call.Refusal == fakegce.RefusedRateQuota ||
@@ -83,16 +91,27 @@ func (c clock) calls(ledger []fakegce.Call) []Call {
 	return calls
 }
 
-func (c clock) operations(ledger []fakegce.Operation) []Operation {
-	operations := make([]Operation, len(ledger))
-	for i, op := range ledger {
-		operations[i] = Operation{
-			Caller: op.Caller, Kind: op.Kind, Range: op.Route.Dest, VM: op.Route.NextHopVM.Name,
+func callerOf(inLedger string) string {
+	if inLedger == scenario.NeighbourUser {
+		return fakegce.Neighbour
+	}
+	return inLedger
+}
+
+func (c clock) operations(ledger []fakegce.Operation) (ours, drift []Operation) {
+	for _, op := range ledger {
+		seen := Operation{
+			Caller: callerOf(op.Caller), Kind: op.Kind, Range: op.Route.Dest, VM: op.Route.NextHopVM.Name,
 			Start: c.life(op.Start), End: scenario.Never, Failed: op.Err != nil,
 		}
 		if !op.End.IsZero() {
-			operations[i].End = c.life(op.End)
+			seen.End = c.life(op.End)
+		}
+		if seen.Caller != fakegce.Neighbour {
+			ours = append(ours, seen)
+		} else if seen.Kind == fakegce.Delete {
+			drift = append(drift, seen)
 		}
 	}
-	return operations
+	return ours, drift
 }

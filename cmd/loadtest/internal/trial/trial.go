@@ -3,11 +3,11 @@
 package trial
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -74,35 +74,57 @@ func Run(ctx context.Context, s scenario.Scenario, options Options) (_ *Record, 
 	}
 	defer func() { err = errors.Join(err, w.close()) }()
 	before, after := w.script()
-	if err := perform(ctx, before); err != nil {
-		return nil, err
-	}
-
-	inserts, deletes := w.workload.Writes()
-	r := &run{world: w, options: options, wanted: inserts, writes: inserts + deletes}
-	r.clock = clock{time.Now().Add(options.Speed.Clock(w.workload.Lead)), options.Speed}
-	defer func() { err = errors.Join(err, r.stopControllers()) }()
-	defer r.startNeighbour(ctx, s.Neighbour)()
-	for i := range s.Clusters {
-		if err := r.startController(ctx, s, i); err != nil {
+	for _, step := range before {
+		if err := cmp.Or(ctx.Err(), step.do(ctx)); err != nil {
 			return nil, err
 		}
 	}
-	return r.play(ctx, after)
+
+	inserts, deletes := w.workload.Writes()
+	r := &run{world: w, scenario: s, options: options, wanted: inserts, writes: inserts + deletes}
+	r.began = -w.workload.Lead - w.workload.Prelude
+	r.clock = clock{time.Now().Add(options.Speed.Clock(-r.began)), options.Speed}
+	defer func() { err = errors.Join(err, r.stopControllers()) }()
+	defer r.startNeighbour(ctx)()
+	return r.play(ctx, inOrder(append(after, r.controllerSteps()...)))
 }
 
 type run struct {
 	*world
+	scenario       scenario.Scenario
 	options        Options
 	clock          clock
 	wanted, writes int
 	controllers    []process
+
+	began, restarted, raised time.Duration
+	// callsSeen is how much of the ledger has been searched for a full route quota.
+	callsSeen int
+}
+
+// controllerSteps starts each cluster's controller, and restarts them all if the scenario says so.
+func (r *run) controllerSteps() (steps []step) {
+	restartAt := r.scenario.RestartAt
+	if restartAt > 0 {
+		steps = append(steps, step{restartAt, func(context.Context) error {
+			r.restarted = r.clock.now()
+			return r.kill()
+		}})
+	}
+	for i, cluster := range r.scenario.Clusters {
+		start := func(ctx context.Context) error { return r.startController(ctx, i) }
+		steps = append(steps, step{cluster.Starts - r.workload.Lead, start})
+		if restartAt > 0 {
+			steps = append(steps, step{restartAt, start})
+		}
+	}
+	return steps
 }
 
 type process interface{ Stop() error }
 
-func (r *run) startController(ctx context.Context, s scenario.Scenario, i int) (err error) {
-	settings, client := s.SettingsOf(i), r.clusters[i].client
+func (r *run) startController(ctx context.Context, i int) (err error) {
+	settings, client := r.scenario.SettingsOf(i), r.clusters[i].client
 	var controller process
 	if r.options.Contender == Stock {
 		controller, err = stock.Start(ctx, stock.Config{
@@ -119,13 +141,18 @@ func (r *run) startController(ctx context.Context, s scenario.Scenario, i int) (
 	return nil
 }
 
+func (r *run) kill() (err error) {
+	for _, controller := range r.controllers {
+		err = errors.Join(err, controller.Stop())
+	}
+	r.controllers = nil
+	return err
+}
+
 func (r *run) stopControllers() (err error) {
 	stop := func() {
 		logs.sendTo(nil) // What a kill makes them say is of no interest.
-		for _, controller := range r.controllers {
-			err = errors.Join(err, controller.Stop())
-		}
-		r.controllers = nil
+		err = r.kill()
 	}
 	if r.options.AroundStop == nil {
 		stop()
@@ -135,69 +162,88 @@ func (r *run) stopControllers() (err error) {
 	return err
 }
 
-// startNeighbour spends each quota at an even rate, until the result is called.
-func (r *run) startNeighbour(ctx context.Context, neighbour scenario.Neighbour) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	spend := func(group fakegce.QuotaGroup, interval time.Duration) {
-		for at := -r.workload.Lead; r.sleepUntil(ctx, at) == nil; at += interval {
-			r.cloud.Spend(group, 1)
-		}
-	}
-	for group, rate := range neighbour.Rates() {
-		if rate > 0 {
-			running.Go(func() { spend(group, time.Duration(float64(time.Second)/rate)) })
-		}
-	}
-	return func() {
-		cancel()
-		running.Wait()
-	}
+// counts are what the record gives from time zero on.
+type counts struct {
+	kubeCalls, usageCalls int
+	logCounts
+}
+
+func (r *run) counts() counts {
+	return counts{r.kubeCalls(), len(r.cloud.ServiceUsageCalls()), logs.count()}
 }
 
 func (r *run) play(ctx context.Context, script []step) (*Record, error) {
-	for at := -r.workload.Lead; at <= 0; at += lookPeriod {
-		if err := r.sleepUntil(ctx, at); err != nil {
-			return nil, err
+	var atZero counts
+	for look := r.began; look <= r.options.Deadline; look += lookPeriod {
+		if look == 0 {
+			if err := r.sleepUntil(ctx, 0); err != nil {
+				return nil, err
+			}
+			atZero = r.counts()
 		}
-		r.report()
-	}
-	kubeCalls, logLines := r.kubeCalls(), logs.count()
-	for look := lookPeriod; look <= r.options.Deadline; look += lookPeriod {
 		for ; len(script) > 0 && script[0].at <= look; script = script[1:] {
 			if err := r.sleepUntil(ctx, script[0].at); err != nil {
 				return nil, err
 			}
-			if err := perform(ctx, script[:1]); err != nil {
+			if err := script[0].do(ctx); err != nil {
 				return nil, err
 			}
 		}
 		if err := r.sleepUntil(ctx, look); err != nil {
 			return nil, err
 		}
+		r.deleteDoomed()
+		r.raiseQuotaIfDue()
 		r.report()
-		if len(script) == 0 && look >= r.workload.Lasts && r.quiet() {
+		if len(script) == 0 && look > 0 && look >= r.workload.Lasts && r.quiet() {
 			break
 		}
 	}
+	return r.record(ctx, atZero)
+}
+
+func (r *run) raiseQuotaIfDue() {
+	after := r.scenario.RaiseAfter
+	if after == 0 || r.raised > 0 {
+		return
+	}
+	for _, call := range r.cloud.CallsFrom(r.callsSeen) {
+		if call.End.IsZero() && call.Method == fakegce.RoutesInsert {
+			return
+		}
+		r.callsSeen++
+		if call.Refusal == fakegce.RefusedRouteQuota && r.clock.life(call.Time) >= after {
+			r.raised = r.clock.now()
+			r.cloud.Update(func(c *fakegce.Config) { c.Quotas.Routes = 2 * len(r.workload.Nodes) })
+			return
+		}
+	}
+}
+
+func (r *run) record(ctx context.Context, atZero counts) (record *Record, err error) {
+	now := r.counts()
 	// Conditions first, so that the operations behind them are in the record too.
-	return &Record{
-		End:        r.clock.now(),
-		KubeCalls:  r.kubeCalls() - kubeCalls,
-		LogLines:   logs.count() - logLines,
+	record = &Record{
+		End: r.clock.now(), Restarted: r.restarted, Raised: r.raised,
+		KubeCalls: now.kubeCalls - atZero.kubeCalls, UsageCalls: now.usageCalls - atZero.usageCalls,
+		LogLines: now.entries - atZero.entries, NeighbourNamed: now.namingNeighbour - atZero.namingNeighbour,
 		Conditions: r.conditions(r.clock),
 		Calls:      r.clock.calls(r.cloud.Calls()),
-		Operations: r.clock.operations(r.cloud.Operations()),
-	}, nil
+	}
+	if record.Operations, record.Drift = r.clock.operations(r.cloud.Operations()); len(record.Drift) > 0 {
+		record.NodesTold, err = r.nodesTold(ctx)
+	}
+	return record, err
 }
 
 func (r *run) report() {
 	if r.options.Progress == nil {
 		return
 	}
-	p := Progress{Elapsed: r.clock.now(), Ready: r.wanted - r.unready(), Wanted: r.wanted, InFlight: r.cloud.InFlight()}
+	now := r.standing()
+	p := Progress{Elapsed: r.clock.now(), Ready: r.wanted - now.unready, Wanted: r.wanted, InFlight: now.running}
 	if r.writes > 0 {
-		p.Done = float64(p.Ready+int(r.deleted.Load())) / float64(r.writes)
+		p.Done = float64(p.Ready+now.cleaned) / float64(r.writes)
 	} else {
 		p.Done = float64(p.Elapsed) / float64(r.workload.Lasts)
 	}
@@ -213,16 +259,4 @@ func (r *run) sleepUntil(ctx context.Context, at time.Duration) error {
 		}
 	}
 	return ctx.Err()
-}
-
-func perform(ctx context.Context, steps []step) error {
-	for _, step := range steps {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := step.do(ctx, step.node); err != nil {
-			return fmt.Errorf("writing Node %s: %w", step.node.Name, err)
-		}
-	}
-	return nil
 }
