@@ -40,7 +40,7 @@ func plainTransport(options Options) *http.Transport {
 	setUp := options.IdleTimeout + options.PingTimeout
 	dialer := &net.Dialer{
 		Timeout: setUp,
-		// HTTP/1.1 has room for no probe but TCP's.
+		// These are all that watch over a long wait on a new HTTP/1.1 connection.
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: setUp, Interval: options.PingTimeout, Count: 3},
 	}
 	return &http.Transport{

@@ -18,7 +18,7 @@ const pingSpacing = 31 * time.Second
 // A probe sends a request that any server answers at once, and says on which connection.
 type probe func(ctx context.Context, sentOn func(*conn))
 
-// conn is a connection that is watched from its first HTTP/2 request on.
+// conn is a connection that knows when it last heard anything.
 type conn struct {
 	net.Conn
 	check Check
@@ -101,48 +101,6 @@ func (c *conn) answers(send probe) bool {
 	// A connection that is full or draining takes no probe. It gets as long again.
 	return !here.Load() && (!c.silentFor(c.check.Idle) || !c.silentFor(c.check.Timeout))
 }
-
-// exchange is one request on a connection. A nil exchange is on none.
-type exchange struct {
-	conn        *conn
-	send        probe
-	readsBefore int64
-}
-
-func (c *conn) begin(send probe) *exchange {
-	if c.waiting.Add(1) == 1 {
-		c.stir()
-	}
-	c.watch.Do(func() { go c.watchOver(send) })
-	return &exchange{conn: c, send: send, readsBefore: c.reads.Load()}
-}
-
-func (e *exchange) end() {
-	if e != nil {
-		e.conn.waiting.Add(-1)
-	}
-}
-
-// abandon precedes the cancellation of a request. If nothing has come since it
-// was sent, net/http sends a ping with that. When it is too soon for another,
-// the connection must answer a probe first, or go.
-func (e *exchange) abandon() {
-	if e == nil || !e.inSilence() || e.conn.life.Err() != nil || e.conn.mayPing() {
-		return
-	}
-	dropIfSilent := func() {
-		if e.inSilence() {
-			e.conn.drop()
-		}
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	defer time.AfterFunc(e.conn.check.Timeout, func() { dropIfSilent(); cancel() }).Stop()
-	e.send(ctx, func(*conn) {})
-	dropIfSilent()
-}
-
-func (e *exchange) inSilence() bool { return e.conn.reads.Load() == e.readsBefore }
 
 // mayPing reports whether a ping may go now, and if so takes it as sent.
 func (c *conn) mayPing() bool {

@@ -1,4 +1,4 @@
-// Package liveness drops HTTP/2 connections that have died, without HTTP/2's pings.
+// Package liveness drops connections that have died, without HTTP/2's pings.
 //
 // Google's front end closes a connection that is pinged twice in 30 s, which is
 // too seldom to save a waiting request. So a connection that keeps a request
@@ -44,20 +44,27 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	// The connection must hear of a cancellation before net/http acts on it.
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(req.Context()))
 	stop := context.AfterFunc(req.Context(), func() {
-		current.Load().abandon()
+		current.Load().cancelling()
 		cancel(context.Cause(req.Context()))
 	})
 	finish := func() {
 		stop()
-		current.Swap(nil).end()
+		current.Swap(nil).finish()
 		cancel(nil)
 	}
 	if err := context.Cause(req.Context()); err != nil {
 		cancel(err)
 	}
-	resp, err := t.base.RoundTrip(req.WithContext(onConn(ctx, func(c *conn) {
+	resp, err := t.base.RoundTrip(req.WithContext(onConn(ctx, func(c *conn, info httptrace.GotConnInfo) {
+		var next exchange
+		switch {
+		case isHTTP2(info.Conn):
+			next = c.beginStream(t.prober(req.URL))
+		case info.Reused:
+			next = c.beginAlone(t.base.CloseIdleConnections)
+		}
 		// net/http moves a request that a connection has turned down to another.
-		current.Swap(c.begin(t.prober(req.URL))).end()
+		current.Swap(&next).finish()
 	})))
 	if err != nil {
 		finish()
@@ -71,26 +78,32 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t *transport) prober(server *url.URL) probe {
 	return func(ctx context.Context, sentOn func(*conn)) {
 		req := &http.Request{Method: http.MethodOptions, URL: &url.URL{Scheme: server.Scheme, Host: server.Host, Path: "*"}, Header: http.Header{}}
-		if resp, err := t.RoundTrip(req.WithContext(onConn(ctx, sentOn))); err == nil {
+		if resp, err := t.RoundTrip(req.WithContext(onConn(ctx, func(c *conn, _ httptrace.GotConnInfo) { sentOn(c) }))); err == nil {
 			_ = resp.Body.Close()
 		}
 	}
 }
 
-// onConn returns a context whose request reports each HTTP/2 connection that it gets.
-func onConn(ctx context.Context, got func(*conn)) context.Context {
+// onConn returns a context whose request reports each connection that it gets.
+func onConn(ctx context.Context, got func(*conn, httptrace.GotConnInfo)) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		secure, ok := info.Conn.(*tls.Conn)
-		if !ok || secure.ConnectionState().NegotiatedProtocol != "h2" {
+		// A proxy may add a second layer of TLS.
+		for layer := info.Conn; ; {
+			switch c := layer.(type) {
+			case *tls.Conn:
+				layer = c.NetConn()
+				continue
+			case *conn:
+				got(c, info)
+			}
 			return
 		}
-		if toProxy, ok := secure.NetConn().(*tls.Conn); ok {
-			secure = toProxy
-		}
-		if c, ok := secure.NetConn().(*conn); ok {
-			got(c)
-		}
 	}})
+}
+
+func isHTTP2(c net.Conn) bool {
+	secure, ok := c.(*tls.Conn)
+	return ok && secure.ConnectionState().NegotiatedProtocol == "h2"
 }
 
 type body struct {
