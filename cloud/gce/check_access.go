@@ -109,7 +109,7 @@ func (e *examination) checkInstancesList() []cloud.Finding {
 	}
 	if e.vmsErr == nil || len(needy) == 0 {
 		return permitted(e.vmsErr, instancesList.permissions, cloud.Warned,
-			"without it a Node needs a provider ID, and the brake takes every VM to exist")
+			"without it a Node needs a gce:// provider ID, which cannot be confirmed, and the brake takes every VM to exist")
 	}
 	findings := permitted(e.vmsErr, instancesList.permissions, cloud.Failed, "a Node without a gce:// provider ID cannot be routed")
 	findings[0].Nodes = needy

@@ -11,6 +11,13 @@ import (
 )
 
 func (e *examination) checkNodeRanges() []cloud.Finding {
+	if len(e.cluster.Nodes) == 0 && len(e.cluster.Unmanaged) > 0 {
+		return []cloud.Finding{{
+			Health:  cloud.Failed,
+			Message: "no Node is routed: each is outside --route-node-selector, has another cloud's provider ID, or has a distribution's and no VM here",
+			Remedy:  "check the selector, project-id and network-name in --cloud-config, and: kubectl get nodes -o custom-columns=NAME:.metadata.name,ID:.spec.providerID",
+		}}
+	}
 	bare := culprits{health: cloud.Warned, fault: "Nodes without a pod range to route"}
 	for _, node := range e.cluster.Nodes {
 		if len(node.Ranges) == 0 {
@@ -94,15 +101,6 @@ func (e *examination) identify(node cloud.Node) (instance, cloud.Found) {
 		found.Target, _ = e.target(node) // zero if the Node does not say
 	}
 	return vm, found
-}
-
-// isClusterProject reports whether a project is the one whose VMs we list. Like
-// isNetworkProject, it takes an ID to match a number that it cannot be compared with.
-func (s *site) isClusterProject(project string) bool {
-	if s.isNetworkProject(s.Project) {
-		return s.isNetworkProject(project)
-	}
-	return project == s.Project || isNumber(project) != isNumber(s.Project) && !s.isNetworkProject(project)
 }
 
 // vmState is what is known of a Node's VM.

@@ -208,6 +208,8 @@ func TestDiagnoseNamesEachFault(t *testing.T) {
 			p.route("prod", "outside", "192.168.0.0/24")
 			p.route("prod-eu", "z", "10.0.8.0/24")
 		}, nil, "orphans ok"},
+		{"every Node skipped", func(p *patient) { p.cluster.Nodes, p.cluster.Unmanaged = nil, []netip.Prefix{prefix("10.0.0.0/24")} },
+			[]string{"node-ranges failed"}, "another cloud's provider ID"},
 		{"Nodes unknown", func(p *patient) { p.cluster.Nodes, p.cluster.NodesUnknown = nil, true }, nil, "orphans skipped"},
 		{"young operation", func(p *patient) { p.hangInsert(59 * time.Second) }, nil, "operations ok"},
 		{"old operation", func(p *patient) { p.hangInsert(61 * time.Second) }, []string{"operations failed b"}, "operations describe operation-"},

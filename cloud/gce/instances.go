@@ -93,7 +93,7 @@ func (p *Provider) listInstances(ctx context.Context, project, name string) (inv
 	if err != nil {
 		return inventory{doubt: err}, err
 	}
-	if name == "" {
+	if name == "" && s.isClusterProject(project) {
 		p.instancePages.Store(int64(pages))
 	}
 	return vms, nil

@@ -111,6 +111,15 @@ func (s *site) isNetworkProject(project string) bool {
 	return s.Project == s.NetworkProject
 }
 
+// isClusterProject reports whether a project is the one whose VMs we list. Like
+// isNetworkProject, it takes an ID to match a number that it cannot be compared with.
+func (s *site) isClusterProject(project string) bool {
+	if s.isNetworkProject(s.Project) {
+		return s.isNetworkProject(project)
+	}
+	return project == s.Project || isNumber(project) != isNumber(s.Project) && !s.isNetworkProject(project)
+}
+
 // isNetwork reports whether a link names our network.
 func (s *site) isNetwork(link string) bool {
 	path := parsePath(link)

@@ -54,7 +54,7 @@ func (p *Provider) FindVMs(ctx context.Context, nodes []cloud.Node) ([]cloud.Fou
 		if _, asked := answers[q]; !asked && failure == nil {
 			var err error
 			// A refusal concerns only the Nodes of its project.
-			if answers[q], err = p.listInstances(ctx, q.project, q.name); err != nil && mayPass(err) {
+			if answers[q], err = p.listInstances(ctx, q.project, q.name); err != nil && mayPass(err) && !errors.Is(err, errAPIOff) {
 				failure = err
 			}
 		}

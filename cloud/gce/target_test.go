@@ -121,6 +121,11 @@ func TestFindVMsHoldsANodesWordAgainstTheCloud(t *testing.T) {
 		{"a wrong zone and no address", plain, nodeN(wrongZone), zoneA + "n", "names no VM"},
 		{"a wrong name", plain, nodeN(right+"x", ourIP), zoneA + "n", "names no VM"},
 		{"a wrong project", plain, nodeN("gce://typo/us-central1-a/n", ourIP), zoneA + "n", "its VM is " + right},
+		{"a project without Compute Engine", func(p *patient) {
+			plain(p)
+			p.AddProject("idle", 43)
+			p.SetFault(fakegce.Times(1, fakegce.Fault{Err: fakegce.APIDisabled()}))
+		}, nodeN("gce://idle/us-central1-a/n", ourIP), zoneA + "n", "its VM is " + right},
 		{"a wrong zone with a namesake in it", func(p *patient) { plain(p); p.AddVM(fakegce.VM{Name: "n", Zone: "us-central1-b"}) },
 			nodeN(wrongZone, ourIP), zoneA + "n", "without its InternalIP"},
 		{"only a namesake with another address", plain, nodeN(wrongZone, "172.16.9.2"), "no_vm", ""},
