@@ -59,23 +59,27 @@ func (c *Controller) nextAudits(ctx context.Context, limit int) map[routetable.R
 func (c *Controller) audit(ctx context.Context, limit int, underWay chan struct{}) error {
 	batch := c.nextAudits(ctx, limit)
 	look := routetable.Look{Began: time.Now()}
-	if c.do(func(time.Time) { look.Blind = c.reads.blind }); look.Blind == nil {
+	c.do(func(time.Time) { look.Blind = c.reads.blind })
+	asked := look.Blind == nil
+	if asked {
 		look.Operations = cluster.ReadOperations(ctx, c.options.Provider, c.patience())
-		c.heardOf(ctx, look.Blind)
 	}
 	var toGet, toList []string
 	c.do(func(now time.Time) {
+		if look.Blind != nil && asked && ctx.Err() == nil {
+			c.sight(look.Blind, now) // the reader of the log finds out when that is over
+		}
 		toGet, toList = c.table.NotRunning(batch[routetable.ByGet], look, now), c.table.NotRunning(batch[routetable.ByList], look, now)
 		if len(toList) <= min(listOverhead+c.table.Len()/routesPerGet, limit) {
 			toGet, toList = append(toGet, toList...), nil
 		}
 	})
 	if len(toList) > 0 {
-		var listing cloud.Listing
-		if look.Blind == nil {
-			listing, _ = observed{c.options.Provider, c}.List(ctx) // what it does not show gets a get
+		listing, err := cloud.Listing{}, look.Blind
+		if err == nil {
+			listing, err = observed{c.options.Provider, c}.List(ctx)
 		}
-		c.do(func(now time.Time) { c.table.Shown(toList, look, listing.Routes, now) })
+		c.do(func(now time.Time) { c.table.Shown(toList, look, listing.Routes, err, now) })
 	}
 
 	results := make(chan error, len(toGet))
@@ -104,37 +108,4 @@ func (c *Controller) audit(ctx context.Context, limit int, underWay chan struct{
 		}
 	}
 	return err
-}
-
-// heardOf records a failure to list the operations. The reader of the log finds out
-// when that is over.
-func (c *Controller) heardOf(ctx context.Context, blind error) {
-	if blind != nil && ctx.Err() == nil {
-		c.do(func(now time.Time) { c.sight(blind, now) })
-	}
-}
-
-// lookUpVMs serves the Nodes that wait for a look-up, a burst at a time.
-func (c *Controller) lookUpVMs(ctx context.Context) {
-	finder, ok := c.options.Provider.(cloud.VMFinder)
-	var lastErr error
-	for ok && c.sleepUntil(ctx, nil, func(time.Time) time.Time { return c.nodes.LookupDue() }) && ratelimit.Sleep(ctx, c.options.Pacing.Gather) == nil {
-		c.retry(ctx, "Cannot look up the VMs of Nodes", &lastErr, func(ctx context.Context) error {
-			var asked []cloud.Node
-			if c.do(func(now time.Time) { asked = c.nodes.BeginLookups(now) }); len(asked) == 0 {
-				return nil
-			}
-			found, err := finder.FindVMs(ctx, asked)
-			c.do(func(now time.Time) {
-				for i := 0; i < len(asked) && ctx.Err() == nil; i++ {
-					if err != nil {
-						c.nodes.LookedUp(asked[i], cloud.Found{Err: err}, false, now)
-					} else {
-						c.nodes.LookedUp(asked[i], found[i], true, now)
-					}
-				}
-			})
-			return err
-		})
-	}
 }

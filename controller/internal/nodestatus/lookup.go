@@ -40,21 +40,21 @@ type lookup struct {
 func (l lookup) succeeded() bool { return l.answered && l.found.Err == nil }
 
 // apply returns what the look-up makes of a Node's word.
-func (l lookup) apply(described plan.Node) plan.Node {
+func (l lookup) apply(described *plan.Node) *plan.Node {
 	switch {
 	case l.succeeded(), l.answered && (l.trust == distrusted || described.NeedsLookup()):
-		return cluster.Resolve(described, l.found)
+		return new(cluster.Resolve(*described, l.found))
 	case l.trust == distrusted:
-		return cluster.Resolve(described, cloud.Found{Err: cloud.ErrNeedsLookup})
+		return new(cluster.Resolve(*described, cloud.Found{Err: cloud.ErrNeedsLookup}))
 	}
 	return described
 }
 
 // after starts over when a Node's word changes, unless the VM that was found still fits.
-func (l lookup) after(old, current plan.Node) lookup {
+func (l lookup) after(old, current *plan.Node) lookup {
 	ips := current.InternalIPs()
 	fits := len(ips) == 0 || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return slices.Contains(l.found.Target.Addresses, ip) })
-	if old.ProviderID == current.ProviderID && (slices.Equal(old.Addresses, current.Addresses) || l.succeeded() && fits) {
+	if old != nil && old.ProviderID == current.ProviderID && (slices.Equal(old.Addresses, current.Addresses) || l.succeeded() && fits) {
 		return l
 	}
 	return lookup{}
@@ -77,7 +77,7 @@ func (s *Set) queueLookup(n *Node, now time.Time) {
 // Distrust holds back the replacement of a route until the cloud has confirmed the
 // new next hop, if the Node may be working. It reports whether that is news.
 func (s *Set) Distrust(n *Node, now time.Time) bool {
-	if !s.config.CanLookUp || !n.Trusted() || n.lookup.trust == distrusted || n.lookup.succeeded() {
+	if !s.config.CanLookUp || !n.Trusted() || n.lookup.trust != believed || n.lookup.succeeded() {
 		return false
 	}
 	n.lookup = lookup{trust: distrusted}
@@ -144,7 +144,7 @@ func (s *Set) LookedUp(asked cloud.Node, found cloud.Found, own bool, now time.T
 
 // Claims returns those of a Node from a fresh list, with what is known of its VM.
 func (s *Set) Claims(object *v1.Node) []plan.Claim {
-	spec := s.config.Rules.Node(object, s.config.Target)
+	spec := new(s.config.Rules.Node(object, s.config.Target))
 	if n := s.byName[spec.Name]; n != nil && n.UID() == spec.UID {
 		spec = n.lookup.after(n.described, spec).apply(spec)
 	}

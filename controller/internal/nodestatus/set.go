@@ -67,12 +67,11 @@ const (
 
 // Node is what we know of one Node.
 type Node struct {
-	// described is the Node's own word, and spec what a look-up has made of it. Spec
-	// is replaced and never changed, so plans may keep it.
-	described plan.Node
-	spec      *plan.Node
-	ranges    []rangeStatus // one for each of spec.Ranges
-	lookup    lookup
+	// described is the Node's own word, and spec what a look-up has made of it. They
+	// are replaced and never changed, so plans may keep them.
+	described, spec *plan.Node
+	ranges          []rangeStatus // one for each of spec.Ranges
+	lookup          lookup
 
 	condition condition
 	// version is the newest resource version that we know, and watched the
@@ -221,8 +220,8 @@ func older(version, than string) bool {
 
 func (s *Set) observe(n *Node, object *v1.Node, now time.Time) {
 	n.version = object.ResourceVersion
-	if described := s.config.Rules.Node(object, s.config.Target); n.spec == nil || !sameWord(described, n.described) {
-		n.lookup, n.described = n.lookup.after(n.described, described), described
+	if described := s.config.Rules.Node(object, s.config.Target); n.spec == nil || !sameWord(&described, n.described) {
+		n.lookup, n.described = n.lookup.after(n.described, &described), &described
 		s.respecify(n, now)
 	}
 	if current := conditionOf(object); current != n.condition {
@@ -231,7 +230,7 @@ func (s *Set) observe(n *Node, object *v1.Node, now time.Time) {
 	}
 }
 
-func sameWord(a, b plan.Node) bool {
+func sameWord(a, b *plan.Node) bool {
 	return a.ProviderID == b.ProviderID && a.Skipped == b.Skipped && (a.Malformed == nil) == (b.Malformed == nil) &&
 		slices.Equal(a.Addresses, b.Addresses) && slices.Equal(a.Ranges, b.Ranges) && slices.Equal(a.Unmanaged, b.Unmanaged)
 }
@@ -239,7 +238,7 @@ func sameWord(a, b plan.Node) bool {
 // respecify gives a Node new claims, which have yet to be planned.
 func (s *Set) respecify(n *Node, now time.Time) {
 	old, spec := n.spec, n.lookup.apply(n.described)
-	n.spec, n.ranges = &spec, make([]rangeStatus, len(spec.Ranges))
+	n.spec, n.ranges = spec, make([]rangeStatus, len(spec.Ranges))
 	s.vouch(n)
 	s.queueLookup(n, now)
 	s.emit(Effect{Kind: Respecified, Node: n, Old: old, New: n.spec})

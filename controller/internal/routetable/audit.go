@@ -44,12 +44,18 @@ func (t *Table) BeginAudit(name string, now time.Time) Read {
 }
 
 // NotRunning follows the operations on routes that are being audited, and returns
-// the routes that have none.
+// the routes about which the operations do not say enough.
 func (t *Table) NotRunning(names []string, look Look, now time.Time) (quiet []string) {
 	for _, name := range names {
-		if op, ok := look.Latest[name]; ok && !op.Done {
-			t.follow(t.entries[name], op, now)
-		} else {
+		e := t.entries[name]
+		switch op, ok := look.Latest[name]; {
+		case ok && !op.Done:
+			t.blame(e, op)
+			t.follow(e, op, now)
+		case e.deletedBy(op):
+			t.blame(e, op)
+			t.move(e, gone, now)
+		default:
 			quiet = append(quiet, name)
 		}
 	}
@@ -57,18 +63,24 @@ func (t *Table) NotRunning(names []string, look Look, now time.Time) (quiet []st
 }
 
 // Shown takes a list for routes that are being audited. It can be stale, so it settles
-// only those that it shows as the operations would have them. The rest need a get.
-func (t *Table) Shown(names []string, look Look, listed []cloud.Route, now time.Time) {
+// only those that are as the operations would have them. The rest need a get, as
+// all do after an error.
+func (t *Table) Shown(names []string, look Look, listed []cloud.Route, err error, now time.Time) {
 	byName := make(map[string]*cloud.Route, len(listed))
 	for i := range listed {
 		byName[listed[i].Name] = &listed[i]
 	}
 	for _, name := range names {
-		if op, ok := look.Latest[name]; byName[name] != nil && (!ok || !cluster.ListLags(op, byName[name])) {
-			_ = t.Got(name, look, *byName[name], nil, now)
-		} else {
-			t.entries[name].audit.listable = false
-			t.move(t.entries[name], doubted, now)
+		e, route := t.entries[name], byName[name]
+		op, ok := look.Latest[name]
+		switch agrees := err == nil && (!ok || !cluster.ListLags(op, route)); {
+		case agrees && route != nil && e.action != cloud.Delete:
+			_ = t.Got(name, look, *route, nil, now)
+		case agrees && route == nil && e.action == cloud.Delete:
+			_ = t.Got(name, look, cloud.Route{}, cloud.ErrNoRoute, now)
+		default:
+			e.audit.listable = false
+			t.move(e, doubted, now)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package routetable
 
 import (
+	"hash/crc32"
 	"net/netip"
 	"slices"
 	"time"
@@ -111,13 +112,24 @@ func (c *cell) mayChangeHands(partial plan.Plan) bool {
 	})
 }
 
-// chooseWitnesses goes by UID, which no order of departures follows for long.
+// chooseWitnesses picks holders that beat a wide claim by themselves: routed, or
+// older. Among equals it goes by a hash, which no order of departures follows.
 func (t *Table) chooseWitnesses(verdicts []plan.Verdict) {
-	best := map[*cell]plan.Claim{}
+	best := map[*cell]uint64{}
 	for _, v := range verdicts {
 		for outer, c := range t.cells.Supernets(v.Range) {
-			if known, ok := best[c]; outer != v.Range && v.Standing != plan.Conflict && (!ok || v.Node.UID < known.Node.UID) {
-				best[c], c.witness = v.Claim, v.Range
+			if outer == v.Range || len(c.claims) == 0 || v.Standing == plan.Conflict {
+				continue
+			}
+			score := 1 + uint64(crc32.ChecksumIEEE([]byte(v.Node.UID)))
+			if v.Node.Created.Before(c.claims[0].Node.Created) {
+				score |= 1 << 40
+			}
+			if v.MayWork() {
+				score |= 1 << 41
+			}
+			if score > best[c] {
+				best[c], c.witness = score, v.Range
 			}
 		}
 	}

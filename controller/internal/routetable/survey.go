@@ -80,20 +80,13 @@ func (t *Table) Heard(op cloud.Operation, now time.Time) {
 	if e.phase == Absent {
 		listed = nil
 	}
-	ours := op.RequestID != "" && op.RequestID == e.request
 	switch {
-	case op.ID == e.operation, ours && e.phase == Writing, listed == nil && t.reserved[e.Name]:
+	case op.ID == e.operation, e.sent(op) && e.phase == Writing, listed == nil && t.reserved[e.Name]:
 		return
 	case cluster.Precedes(op, e.Route), op.Done && !cluster.ListLags(op, listed):
 		return
 	}
-	if !ours && op.Action == cloud.Delete && op.Err == nil && (t.inUse(e) || e.phase == Writing && e.action == cloud.Create) {
-		t.emit(Effect{Kind: Drifted, Route: e.Route, Operation: op})
-		if e.phase != Writing {
-			e.action = cloud.Delete // so that an audit does not report it again
-		}
-	}
-	if listed == nil {
+	if t.blame(e, op); listed == nil {
 		if t.appeared(e); t.start.behind {
 			t.unplaced[e] = struct{}{}
 		}
@@ -101,7 +94,7 @@ func (t *Table) Heard(op cloud.Operation, now time.Time) {
 	switch sameRoute := op.RouteID == e.ID || op.RouteID == 0 || e.ID == 0; {
 	case e.phase.busy():
 		t.doubt(e, now, now)
-	case op.Done && op.Err == nil && op.Action == cloud.Delete && op.RouteID != 0 && op.RouteID == e.ID:
+	case e.deletedBy(op):
 		t.move(e, gone, now)
 	case t.faraway(e):
 		e.touched = now
@@ -109,7 +102,25 @@ func (t *Table) Heard(op cloud.Operation, now time.Time) {
 		t.follow(e, op, now)
 	default:
 		t.doubt(e, now, now)
-		e.audit.listable = op.Action == cloud.Create
+		e.audit.listable = op.Err == nil
+	}
+}
+
+func (e *entry) sent(op cloud.Operation) bool { return op.RequestID != "" && op.RequestID == e.request }
+
+// deletedBy reports whether an operation proves the route gone, with no need of a get.
+func (e *entry) deletedBy(op cloud.Operation) bool {
+	return op.Done && op.Err == nil && op.Action == cloud.Delete && op.RouteID != 0 && op.RouteID == e.ID
+}
+
+// blame reports, once, someone else's delete of a route that a Node uses.
+func (t *Table) blame(e *entry, op cloud.Operation) {
+	creating := e.phase == Writing && e.action == cloud.Create
+	if op.Action != cloud.Delete || op.Err != nil || e.sent(op) || cluster.Precedes(op, e.Route) || !creating && !t.inUse(e) {
+		return
+	}
+	if t.emit(Effect{Kind: Drifted, Route: e.Route, Operation: op}); !creating {
+		e.action = cloud.Delete
 	}
 }
 

@@ -1,0 +1,137 @@
+package retry
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+var start = time.Unix(1e9, 0)
+
+func newPolicy() *Policy {
+	return New(Config{
+		Retry:           ratelimit.Backoff{Initial: 10 * time.Second, Max: time.Minute},
+		OutageProbe:     ratelimit.Backoff{Initial: time.Second, Max: 5 * time.Second},
+		DeniedProbe:     ratelimit.Backoff{Initial: 2 * time.Second, Max: 2 * time.Second},
+		RouteQuotaProbe: 18 * time.Second, OutageNotice: 10 * time.Second,
+	})
+}
+
+func route(i int) cloud.Route {
+	return cloud.Route{Name: fmt.Sprint(i), Range: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 0, byte(i), 0}), 24)}
+}
+
+func (p *Policy) create(i int, now time.Time) *Ticket {
+	return p.Admit(cloud.Create, route(i), false, now)
+}
+
+// failAtOnce sends some creates, and then fails them all.
+func (p *Policy) failAtOnce(count int, err *cloud.Error) {
+	var tickets []*Ticket
+	for i := range count {
+		tickets = append(tickets, p.create(i, start))
+	}
+	for _, ticket := range tickets {
+		p.Failed(ticket, err, OnRequest, start)
+	}
+}
+
+func TestWhatEachKindOfErrorCloses(t *testing.T) {
+	const none = GateCount
+	for _, test := range []struct {
+		err    cloud.Error
+		routes int
+		gate   Gate
+		// delay is the longest backoff of the first route; jitter takes up to a fifth off.
+		delay  time.Duration
+		blamed bool
+	}{
+		{cloud.Error{Kind: cloud.Transient}, 4, none, 10 * time.Second, true},
+		{cloud.Error{Kind: cloud.Transient}, 5, Outage, 10 * time.Second, true},
+		{cloud.Error{Kind: cloud.Busy}, 50, none, 10 * time.Second, false},
+		{cloud.Error{Kind: cloud.Busy, RetryAfter: 1000 * time.Hour}, 1, none, time.Hour, false},
+		{cloud.Error{Kind: cloud.NoVM}, 50, none, time.Minute, true},
+		{cloud.Error{Kind: cloud.RateLimited}, 50, none, 0, false},
+		{cloud.Error{Kind: cloud.Denied}, 1, CreateDenied, 2 * time.Second, true},
+		{cloud.Error{Kind: cloud.RouteQuotaFull}, 1, RouteQuota, 0, true},
+	} {
+		p := newPolicy()
+		p.failAtOnce(test.routes, &test.err)
+		for gate := range GateCount {
+			if closed := p.Reason(gate) != nil; closed != (gate == test.gate) {
+				t.Errorf("%d times %s: gate %s is closed: %v", test.routes, test.err.Kind, gate, closed)
+			}
+		}
+		s := p.Setback(cloud.Create, route(0))
+		if delay := s.RetryAt.Sub(start); delay > test.delay || delay < test.delay*4/5 || (s.Err != nil) != test.blamed {
+			t.Errorf("%s: backs off %v, with the cause %v", test.err.Kind, delay, s.Err)
+		}
+	}
+}
+
+func TestOnlyAProbeEndsAnOutageAndThenNobodyBacksOff(t *testing.T) {
+	p := newPolicy()
+	early := p.create(99, start)
+	p.failAtOnce(5, &cloud.Error{Kind: cloud.Transient})
+	if p.Admits(early) || p.Obstacle(cloud.Create, start) != nil || p.Obstacle(cloud.Create, start.Add(10*time.Second)) == nil {
+		t.Error("the gate is to hold writes at once, and to be told of once it has lasted")
+	}
+	if p.Passed(early, OnRequest, start); p.Reason(Outage) == nil {
+		t.Fatal("a write that left before the outage has ended it")
+	}
+	at, _ := p.Passable(cloud.Delete, false, false)
+	p.Passed(p.create(50, at), OnRequest, at)
+	if got := p.Setback(cloud.Create, route(0)).RetryAt; p.Reason(Outage) != nil || !got.Equal(at) {
+		t.Errorf("after a good probe the reason is %v, and a retry due in %v", p.Reason(Outage), got.Sub(at))
+	}
+}
+
+func TestRoutesThatFailWhileOthersSucceedCloseNoGate(t *testing.T) {
+	for _, kind := range []cloud.Kind{cloud.Transient, cloud.Denied} {
+		p := newPolicy()
+		var bad []*Ticket
+		for i := range 20 {
+			bad = append(bad, p.create(i, start))
+		}
+		p.Passed(p.create(99, start), OnRequest, start)
+		for _, ticket := range bad {
+			p.Failed(ticket, &cloud.Error{Kind: kind}, OnRequest, start)
+		}
+		if at, _ := p.Passable(cloud.Create, false, false); !at.IsZero() {
+			t.Errorf("%s: creates are held", kind)
+		}
+	}
+}
+
+func TestFullQuotaLetsOneCreateThroughForEachDelete(t *testing.T) {
+	p := newPolicy()
+	p.failAtOnce(1, &cloud.Error{Kind: cloud.RouteQuotaFull})
+	held := func() bool { at, _ := p.Passable(cloud.Create, false, false); return at.After(start) }
+	if _, ok := p.Passable(cloud.Create, false, true); ok || !held() {
+		t.Fatal("a create may go, or may probe during clean-up")
+	}
+	if p.Freed(); held() {
+		t.Fatal("a delete has made no room")
+	}
+	if p.Unused(p.create(1, start), start); held() {
+		t.Fatal("a create that never left has kept the room")
+	}
+	if p.Passed(p.create(1, start), InOperation, start); !held() {
+		t.Error("a create that had room has passed for a raised quota")
+	}
+}
+
+func TestOldRefusalsAreForgottenUnlessWorkWaits(t *testing.T) {
+	for _, waits := range []bool{true, false} {
+		p := newPolicy()
+		p.failAtOnce(1, &cloud.Error{Kind: cloud.RouteQuotaFull})
+		p.Forget(func(string) bool { return waits }, waits, start.Add(time.Hour))
+		if (p.Reason(RouteQuota) != nil) != waits || (p.Setback(cloud.Create, route(0)).Err != nil) != waits {
+			t.Errorf("work waits: %v, but the gate's reason is %v", waits, p.Reason(RouteQuota))
+		}
+	}
+}
