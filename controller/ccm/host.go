@@ -76,8 +76,12 @@ func (h host) start(ctx context.Context, manager managerapp.ControllerContext) (
 	if err != nil {
 		return nil, false, err
 	}
+	running := manager.ControllerManagerMetrics
+	if h.settings.DryRun {
+		running = nil
+	}
 	go func() {
-		if err := launch.Run(ctx, controller, h.config.ClientBuilder, manager.ControllerManagerMetrics); err != nil {
+		if err := launch.Run(ctx, controller, h.config.ClientBuilder, running); err != nil {
 			exit(err, "The route controller has failed")
 		}
 	}()

@@ -94,14 +94,17 @@ func Prepare(ctx context.Context, params Params) (*controller.Controller, error)
 }
 
 // Run builds the controller's clients, which may mean waiting for the API
-// server, and runs it until ctx ends.
+// server, and runs it until ctx ends. A dry run passes nil for running: it routes
+// nothing, so it must not silence the alert that no controller is at work.
 func Run(ctx context.Context, routes *controller.Controller, builder cloudprovider.ControllerClientBuilder, running *controllersmetrics.ControllerManagerMetrics) error {
 	clients, ok := awaitClients(ctx, builder)
 	if !ok {
 		return nil
 	}
-	running.ControllerStarted(metricName)
-	defer running.ControllerStopped(metricName)
+	if running != nil {
+		running.ControllerStarted(metricName)
+		defer running.ControllerStopped(metricName)
+	}
 	if err := routes.Run(ctx, clients); err != nil {
 		return fmt.Errorf("running the route controller: %w", err)
 	}

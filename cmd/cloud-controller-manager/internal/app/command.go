@@ -20,6 +20,8 @@ import (
 	"k8s.io/component-base/term"
 	"k8s.io/component-base/version/verflag"
 	"k8s.io/klog/v2"
+
+	"github.com/routepace/routepace/internal/release"
 )
 
 const commandName = "cloud-controller-manager"
@@ -35,9 +37,9 @@ func Flags() cliflag.NamedFlagSets {
 	return newOptions().sections
 }
 
-// NewCommand returns the command. Nothing starts until it is executed.
-func NewCommand() *cobra.Command {
-	o := newOptions()
+// NewCommand returns the command, with its arguments. Nothing starts until it is executed.
+func NewCommand(args []string) *cobra.Command {
+	o := newOptions(args...)
 	cmd := &cobra.Command{
 		Use: commandName,
 		Long: `routepace gives every Node a Compute Engine route for its pod range, as fast as
@@ -46,7 +48,7 @@ keep the stock cloud-controller-manager, with --configure-cloud-routes=false.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Lookup("version").Value.String() == string(verflag.VersionTrue) {
-				_, err := fmt.Fprintln(cmd.OutOrStdout(), "routepace", productVersion()) // verflag would say "Kubernetes"
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), "routepace", release.Version()) // verflag would say "Kubernetes"
 				return err
 			}
 			verflag.PrintAndExitIfRequested()
@@ -65,6 +67,7 @@ keep the stock cloud-controller-manager, with --configure-cloud-routes=false.`,
 			return run(klog.NewContext(ctx, klog.Background()), o)
 		},
 	}
+	cmd.SetArgs(args)
 	for _, name := range o.sections.Order {
 		cmd.Flags().AddFlagSet(o.sections.FlagSet(name))
 	}

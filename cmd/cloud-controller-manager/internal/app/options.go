@@ -19,6 +19,8 @@ import (
 	"k8s.io/component-base/version/verflag"
 	cmapp "k8s.io/controller-manager/app"
 
+	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/logging"
+	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/stock"
 	"github.com/routepace/routepace/internal/launch"
 	"github.com/routepace/routepace/internal/setup"
 )
@@ -35,9 +37,10 @@ const (
 )
 
 const (
-	routeSection   = "route controller"
-	ignoredSection = "ignored"
-	refusedSection = "unsupported"
+	routeSection    = "route controller"
+	providerSection = "provider"
+	ignoredSection  = "ignored"
+	refusedSection  = "unsupported"
 )
 
 // options holds the values of all flags.
@@ -47,15 +50,18 @@ type options struct {
 	startupTimeout  time.Duration
 	shutdownTimeout time.Duration
 	logging         *logsapi.LoggingConfiguration
+	gates           *stock.Gates
 
 	sections cliflag.NamedFlagSets
 }
 
-func newOptions() *options {
-	stock, err := cpoptions.NewCloudControllerManagerOptions()
+// newOptions takes the arguments that will be parsed, which may name flags that
+// only a newer stock has.
+func newOptions(args ...string) *options {
+	framework, err := cpoptions.NewCloudControllerManagerOptions()
 	utilruntime.Must(err) // it only converts built-in defaults
 	o := &options{
-		CloudControllerManagerOptions: stock,
+		CloudControllerManagerOptions: framework,
 		routes:                        setup.Defaults(),
 		shutdownTimeout:               defaultShutdownTimeout,
 		logging:                       logs.NewOptions(),
@@ -68,7 +74,7 @@ func newOptions() *options {
 	o.Authentication.SkipInClusterLookup = true
 
 	o.addRouteFlags(o.sections.FlagSet(routeSection))
-	o.addStockFlags()
+	o.addStockFlags(args)
 	return o
 }
 
@@ -87,24 +93,27 @@ var reworded = map[string]string{
 	"cloud-config":   "The path of gce.conf. What it leaves out is asked of the metadata server.",
 	"cluster-name":   "The prefix of the routes' names. It must be the stock cloud-controller-manager's, so that its routes are adopted.",
 	"cluster-cidr":   "The range of all pods: one CIDR, or one of each IP family. Required: it bounds the routes that may be cleaned up.",
-	"controllers": "The controllers to run. There is one, " + names.NodeRouteController + " (or route), which '*' enables too. " +
-		"'-NAME' disables it, and is accepted for the stock controllers that are absent here.",
+	"controllers": "The controllers to run. There is one, " + names.NodeRouteController + " (or route), which '*' enables too " +
+		"and '-NAME' disables. Stock's other controllers may be named beside it, and do not run.",
 	"configure-cloud-routes":      "If false, stay healthy and do nothing.",
-	"route-reconciliation-period": "The time between two lists of the routes, which find what someone else has changed. Changes of Nodes are acted on at once.",
+	"route-reconciliation-period": "The time between two lists of the routes, which find what someone else has changed. Changes of Nodes are acted on at once. " +
+		"Unless this is given, the lists are ten minutes apart while the operation log shows such changes.",
 }
 
 // addStockFlags keeps all of stock's flags, so that its command lines parse, but
 // sets apart those that mean nothing here.
-func (o *options) addStockFlags() {
-	stock := o.Flags([]string{names.NodeRouteController}, nil, names.CCMControllerAliases(), nil, nil)
-	global := stock.FlagSet("global")
+func (o *options) addStockFlags(args []string) {
+	all := o.Flags([]string{names.NodeRouteController}, nil, names.CCMControllerAliases(), nil, nil)
+	stock.AddProviderFlags(all.FlagSet(providerSection), args)
+	o.gates = stock.TolerateGates(all.FlagSet("generic").Lookup("feature-gates"), utilfeature.DefaultMutableFeatureGate)
+	global := all.FlagSet("global")
 	verflag.AddFlags(global)
 	logsapi.AddFlags(o.logging, global)
 	globalflag.AddGlobalFlags(global, commandName, logs.SkipLoggingConfigurationFlags())
 
 	ignored, refused := pflag.NewFlagSet("", pflag.ContinueOnError), pflag.NewFlagSet("", pflag.ContinueOnError)
-	for _, section := range stock.Order {
-		stock.FlagSet(section).VisitAll(func(flag *pflag.Flag) {
+	for _, section := range all.Order {
+		all.FlagSet(section).VisitAll(func(flag *pflag.Flag) {
 			switch {
 			case section == "leader-migration", flag.Name == "webhooks":
 				flag.Usage = "An error, unless it leaves the feature off."
@@ -126,25 +135,15 @@ func (o *options) addStockFlags() {
 
 // isIgnored reports whether a flag of stock's only tunes something that we lack.
 func isIgnored(section, flag string) bool {
-	return slices.Contains([]string{names.CloudNodeController, names.CloudNodeLifecycleController, names.ServiceLBController, "webhook serving"}, section) ||
+	return slices.Contains([]string{names.CloudNodeController, names.CloudNodeLifecycleController, names.ServiceLBController, "webhook serving", providerSection}, section) ||
 		slices.Contains([]string{
 			"allocate-node-cidrs", "allow-untagged-cloud", "cidr-allocator-type", "controller-start-interval",
 			"external-cloud-volume-plugin", "min-resync-period", "node-status-update-frequency", "node-sync-period",
 		}, flag)
 }
 
-// ignoredFlags returns the flags that were given and have no effect.
-func (o *options) ignoredFlags() (given []string) {
-	o.sections.FlagSet(ignoredSection).VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed {
-			given = append(given, "--"+flag.Name)
-		}
-	})
-	return given
-}
-
 func (o *options) applyLogging() error {
-	if err := logsapi.ValidateAndApply(o.logging, utilfeature.DefaultFeatureGate); err != nil {
+	if err := logging.Apply(o.logging, utilfeature.DefaultFeatureGate); err != nil {
 		return fmt.Errorf("--logging-format, -v, --vmodule or a --log-* flag: %w", err)
 	}
 	return nil
@@ -168,6 +167,16 @@ func (o *options) disabledBy() string {
 	return ""
 }
 
+// given reports whether the command line has a flag.
+func (o *options) given(name string) bool {
+	for _, section := range o.sections.FlagSets {
+		if flag := section.Lookup(name); flag != nil {
+			return flag.Changed
+		}
+	}
+	return false
+}
+
 // elects reports whether this process takes part in the election.
 func (o *options) elects() bool {
 	return o.Generic.LeaderElection.LeaderElect && !o.routes.DryRun
@@ -180,5 +189,5 @@ func (o *options) shared() cpconfig.KubeCloudSharedConfiguration {
 }
 
 func (o *options) launchParams() launch.Params {
-	return launch.Params{Settings: o.routes, Shared: o.shared()}
+	return launch.Params{Settings: o.routes, Shared: o.shared(), PeriodGiven: o.given("route-reconciliation-period")}
 }

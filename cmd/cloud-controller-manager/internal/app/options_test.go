@@ -1,7 +1,6 @@
 package app
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,8 +20,9 @@ func allFlags(o *options) *pflag.FlagSet {
 // parse reads the least command line that is valid, and then args.
 func parse(t *testing.T, args string) *options {
 	t.Helper()
-	o := newOptions()
-	if err := allFlags(o).Parse(strings.Fields("--cloud-provider=gce --cluster-cidr=10.64.0.0/10 " + args)); err != nil {
+	line := strings.Fields("--cloud-provider=gce --cluster-cidr=10.64.0.0/10 " + args)
+	o := newOptions(line...)
+	if err := allFlags(o).Parse(line); err != nil {
 		t.Fatal(err)
 	}
 	return o
@@ -68,9 +68,10 @@ func TestABadValueIsNamed(t *testing.T) {
 		"--cloud-provider=", "--cloud-provider=external",
 		"--cluster-cidr=", "--route-reconciliation-period=0s", "--route-max-in-flight=0",
 		"--route-startup-timeout=-1s", "--route-shutdown-timeout=0s",
-		"--controllers=service", "--controllers=*,cloud-node-controller", "--controllers=*,-routes", "--controllers=-*",
+		"--controllers=service", "--controllers=cloud-node,-service", "--controllers=*,-routes", "--controllers=-*",
 		"--kube-api-qps=NaN", "--kube-api-qps=-1", "--kube-api-qps=Inf", "--kube-api-burst=0", "--kube-api-content-type=text/plain",
 		"--leader-elect-retry-period=0s", "--leader-elect-renew-deadline=1.2s", "--leader-elect-lease-duration=10.5s",
+		"--leader-elect-lease-duration=2562047h", "--leader-elect-retry-period=2562047h",
 		"--leader-elect-resource-lock=endpoints", "--leader-elect-resource-name=", "--leader-elect-resource-namespace=a/b",
 		"--enable-leader-migration", "--leader-migration-config=file", "--webhooks=*",
 		"--secure-port=70000",
@@ -104,9 +105,10 @@ func TestWhatTurnsTheControllerOff(t *testing.T) {
 	}
 }
 
-func TestFlagsWithNoEffectAreListed(t *testing.T) {
-	got := parse(t, "--webhook-secure-port=0 --min-resync-period=1h --kube-api-qps=50").ignoredFlags()
-	if want := []string{"--min-resync-period", "--webhook-secure-port"}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
+func TestAPeriodThatWasGivenKeepsItsMeaning(t *testing.T) {
+	for args, want := range map[string]bool{"": false, "--route-reconciliation-period=1m": true} {
+		if got := parse(t, args).launchParams().PeriodGiven; got != want {
+			t.Errorf("%q: given is %t", args, got)
+		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/serving"
 	"github.com/routepace/routepace/controller"
 	"github.com/routepace/routepace/internal/launch"
+	"github.com/routepace/routepace/internal/release"
 )
 
 // stopGrace is how long a cancelled controller is waited for. It can send nothing
@@ -27,10 +28,8 @@ func run(terminated context.Context, o *options) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(terminated))
 	defer cancel()
 	log := klog.FromContext(ctx)
-	log.Info("Starting routepace", "version", productVersion())
-	if flags := o.ignoredFlags(); len(flags) > 0 {
-		log.Info("Ignoring flags that have no effect on the route controller", "flags", flags)
-	}
+	log.Info("Starting routepace", "version", release.Version())
+	o.leftToStock().report(log)
 	pings, err := kube.Pings{Idle: o.routes.IdleTimeout, Timeout: o.routes.PingTimeout}.WithEnvironment()
 	if err != nil {
 		return err
@@ -148,6 +147,9 @@ func (r *replica) work(ctx context.Context) error {
 func (r *replica) route(ctx context.Context) error {
 	controllersmetrics.Register()
 	running := controllersmetrics.NewControllerManagerMetrics(commandName)
+	if r.options.routes.DryRun {
+		running = nil
+	}
 	stopped := make(chan error, 1)
 	go func() { stopped <- launch.Run(ctx, r.routes, r.cluster.Builder, running) }()
 	select {

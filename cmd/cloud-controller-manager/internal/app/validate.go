@@ -12,6 +12,9 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/cloud-provider/names"
+
+	"github.com/routepace/routepace/cmd/cloud-controller-manager/internal/stock"
+	"github.com/routepace/routepace/internal/setup"
 )
 
 const providerName = "gce"
@@ -61,30 +64,28 @@ func parseController(item string) (name string, excluded bool) {
 	return name, excluded
 }
 
-// validateControllers accepts the exclusion of any controller that stock has.
-// Another exclusion may be a misspelling of ours, which would leave it running.
+// validateControllers accepts any controller that stock has. Another name may be a
+// misspelling of ours, whose exclusion would leave it running. A list that asks
+// only for other controllers was meant for stock.
 func validateControllers(items []string) (errs []error) {
+	var ours bool
+	var others []string
 	for _, item := range items {
 		name, excluded := parseController(item)
 		switch {
 		case item == "*", name == names.NodeRouteController:
-		case !isStockController(name):
+			ours = true
+		case !stock.HasController(name):
 			errs = append(errs, fmt.Errorf("--controllers: %q is not a known controller; this binary has %s (or route)", item, names.NodeRouteController))
 		case !excluded:
-			errs = append(errs, fmt.Errorf("--controllers: this binary has only %s; leave %q to the stock cloud-controller-manager", names.NodeRouteController, item))
+			others = append(others, item)
 		}
 	}
-	return errs
-}
-
-func isStockController(name string) bool {
-	switch name {
-	case names.CloudNodeController, names.CloudNodeLifecycleController, names.ServiceLBController:
-		return true
-	case "node-ipam-controller", "nodeipam", "gkenetworkparamset": // added by the GCP provider
-		return true
+	if !ours && len(others) > 0 {
+		errs = append(errs, fmt.Errorf("--controllers: this binary has only %s; the stock cloud-controller-manager must keep running for %s",
+			names.NodeRouteController, strings.Join(others, ", ")))
 	}
-	return false
+	return errs
 }
 
 func (o *options) validateClient(p *problems) {
@@ -98,7 +99,9 @@ func (o *options) validateClient(p *problems) {
 func (o *options) validateElection(p *problems) {
 	e := o.Generic.LeaderElection
 	lease, renew, retry := e.LeaseDuration.Duration, e.RenewDeadline.Duration, e.RetryPeriod.Duration
-	p.require(retry > 0, "leader-elect-retry-period", "longer than 0", retry)
+	// A Lease has 32 bits for its seconds.
+	p.require(lease <= setup.MaxDuration, "leader-elect-lease-duration", fmt.Sprintf("at most %.0fh", setup.MaxDuration.Hours()), lease)
+	p.require(retry > 0 && retry < lease, "leader-elect-retry-period", "longer than 0, and shorter than the lease", retry)
 	p.require(renew > max(0, time.Duration(leaderelection.JitterFactor*float64(retry))), "leader-elect-renew-deadline",
 		fmt.Sprintf("longer than %v times --leader-elect-retry-period (%v)", leaderelection.JitterFactor, retry), renew)
 	// A Lease holds whole seconds, and that is what the other replicas wait for.

@@ -7,8 +7,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	componentconfig "k8s.io/component-base/config"
 	"k8s.io/klog/v2"
 )
@@ -55,4 +60,48 @@ func TestTheLeaseIsHeldUntilTheWorkHasStopped(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWorkStopsBeforeAnotherCanLead(t *testing.T) {
+	for name, test := range map[string]struct {
+		mishap func(*fake.Clientset)
+		within time.Duration
+	}{
+		"the lease cannot be renewed": {
+			mishap: func(client *fake.Clientset) { refuseUpdates(client, errors.New("no answer")) },
+			within: config.RetryPeriod.Duration + config.RenewDeadline.Duration,
+		},
+		"the lease is in other hands": {
+			mishap: func(client *fake.Clientset) {
+				_, _ = client.CoordinationV1().Leases(config.ResourceNamespace).
+					Patch(context.Background(), config.ResourceName, types.MergePatchType, []byte(`{"spec":{"holderIdentity":"rival"}}`), metav1.PatchOptions{})
+				// The fake keeps no resource versions.
+				refuseUpdates(client, apierrors.NewConflict(schema.GroupResource{}, config.ResourceName, errors.New("stale")))
+			},
+			within: config.RetryPeriod.Duration,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client := fake.NewSimpleClientset()
+				var took time.Duration
+				err := newElection(client, config, "leader").Run(klog.NewContext(t.Context(), klog.Logger{}), func(ctx context.Context) error {
+					time.Sleep(time.Minute + time.Millisecond) // just after a renewal
+					test.mishap(client)
+					since := time.Now()
+					<-ctx.Done()
+					took = time.Since(since)
+					return nil
+				})
+				if _, lost := errors.AsType[*lostError](err); !lost || took > test.within {
+					t.Errorf("returned %v after %v, want a lost lease within %v", err, took, test.within)
+				}
+				time.Sleep(time.Minute) // for the elector to wind up
+			})
+		})
+	}
+}
+
+func refuseUpdates(client *fake.Clientset, err error) {
+	client.PrependReactor("update", "leases", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, err })
 }

@@ -104,7 +104,7 @@ func newBuilder(config *rest.Config, options Options) (cloudprovider.ControllerC
 	}
 	anonymous := rest.AnonymousClientConfig(config)
 	anonymous.Wrap(options.Pings.Apply) // which the line above drops
-	return clientbuilder.NewDynamicClientBuilder(anonymous, discreetCore{core}, metav1.NamespaceSystem), nil
+	return clientbuilder.NewDynamicClientBuilder(anonymous, core, metav1.NamespaceSystem), nil
 }
 
 // Obstacle returns why the Node cache is not filled yet, if that is known.
