@@ -9,11 +9,17 @@ COMMANDS := cloud-controller-manager routectl loadtest
 # The newest client that a host cloud-controller-manager is known to bring.
 COMPAT_API_VERSION := v0.317.0
 
-DIST := $(foreach platform,linux_amd64 linux_arm64,$(COMMANDS:%=dist/%_$(platform))) \
-	dist/routectl_darwin_amd64 dist/routectl_darwin_arm64
+# Without this tag gRPC links text/template, which makes the linker keep every exported method.
+TAGS := grpcnotrace
+
+OUT ?= dist
+PLATFORMS := linux_amd64 linux_arm64
+BINARIES := $(foreach platform,$(PLATFORMS),$(COMMANDS:%=$(OUT)/%_$(platform))) \
+	$(OUT)/routectl_darwin_amd64 $(OUT)/routectl_darwin_arm64
+IMAGES := $(PLATFORMS:%=$(OUT)/routepace-image_%.tar)
 
 # A test that forgets its fake must not find a real metadata server.
-test soak bench fuzz: export GCE_METADATA_HOST := 127.0.0.1:1
+test soak bench fuzz dist-test: export GCE_METADATA_HOST := 127.0.0.1:1
 
 .PHONY: help
 help: ## List the targets
@@ -21,7 +27,7 @@ help: ## List the targets
 
 .PHONY: build
 build: ## Build the commands into bin/
-	ldflags=$$(hack/ldflags.sh) && go build -ldflags "$$ldflags" -o bin/ $(COMMANDS:%=./cmd/%)
+	ldflags=$$(hack/ldflags.sh) && go build -tags $(TAGS) -ldflags "$$ldflags" -o bin/ $(COMMANDS:%=./cmd/%)
 
 .PHONY: demo
 demo: ## Run the load test against a fake cloud; needs only Go (ARGS=--help)
@@ -54,15 +60,37 @@ compat: ## Compile against a newer google.golang.org/api than go.mod's
 	hack/compat.sh $(COMPAT_API_VERSION) $(PACKAGES)
 
 .PHONY: dist
-dist: $(DIST) ## Build release binaries and their checksums into dist/ (VERSION=v1.2.3)
-	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) $(notdir $(DIST)) > SHA256SUMS
+dist: $(BINARIES) $(IMAGES) ## Build a release into dist/: binaries, images, SBOMs, chart and checksums (VERSION=v1.2.3)
+	helm=$${HELM:-$$(hack/install-helm.sh)} && chart=$$(hack/package-chart.sh "$$helm" $(OUT)) && cd $(OUT) && \
+		$(if $(shell command -v sha256sum),sha256sum,shasum -a 256) $(notdir $^ $(IMAGES:.tar=.cdx.json)) "$$chart" > SHA256SUMS
 
 # Each file is named COMMAND_OS_ARCH.
 dist_field = $(word $(1),$(subst _, ,$(@F)))
-.PHONY: $(DIST)
-$(DIST):
+.PHONY: $(BINARIES)
+$(BINARIES):
 	ldflags=$$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$(call dist_field,2) GOARCH=$(call dist_field,3) \
-		go build -trimpath -ldflags "-s -w $$ldflags" -o $@ ./cmd/$(call dist_field,1)
+		go build -trimpath -tags $(TAGS) -ldflags "-s -w $$ldflags" -o $@ ./cmd/$(call dist_field,1)
+
+.PHONY: image
+image: $(IMAGES) ## Build the images into dist/, with no container engine
+
+$(IMAGES): $(OUT)/routepace-image_%.tar: $(OUT)/cloud-controller-manager_%
+	version=$$(hack/version.sh) && go run -C hack/image . build -version "$$version" -license "$(CURDIR)/LICENSE" \
+		-sbom "$(abspath $(@:.tar=.cdx.json))" -o "$(abspath $@)" "$(abspath $<)"
+
+# The error comes before the minutes of building.
+ifneq ($(filter push,$(MAKECMDGOALS)),)
+$(if $(IMAGE),,$(error Set IMAGE=REGISTRY/NAME:TAG))
+endif
+.PHONY: push
+push: $(IMAGES) ## Build the images and push them under one tag (IMAGE=REGISTRY/routepace:v1.2.3)
+	go run -C hack/image . push '$(IMAGE)' $(foreach image,$^,"$(abspath $(image))")
+
+.PHONY: dist-test
+dist-test: dist ## Build a release, and then install and run it outside the checkout (Linux)
+	go test -C hack/image ./...
+	KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh) && HELM=$${HELM:-$$(hack/install-helm.sh)} && version=$$(hack/version.sh) && \
+		export KUBEBUILDER_ASSETS HELM && go test -tags dist -count=1 -timeout 45m -run '^TestRelease' ./test/e2e -args -dist="$(abspath $(OUT))" -dist-version="$$version"
 
 .PHONY: docs
 docs: ## Rewrite the tables of flags and metrics in docs/

@@ -1,4 +1,4 @@
-# Build from the root of the repository:
+# "make push" needs no container engine. To use one all the same, from the root of the repository:
 #   docker build -f deploy/Dockerfile --build-arg VERSION=v0.1.0 -t REGISTRY/routepace:v0.1.0 .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
@@ -8,7 +8,7 @@ COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION=v0.0.0-dev
 RUN ldflags=$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -ldflags "-s -w $ldflags" -o /out/ ./cmd/cloud-controller-manager
+    go build -trimpath -tags grpcnotrace -ldflags "-s -w $ldflags" -o /out/ ./cmd/cloud-controller-manager
 
 # The base brings the certificate authorities, and no shell.
 FROM gcr.io/distroless/static-debian12:nonroot

@@ -1,0 +1,4 @@
+// Command idle stands in for the controller.
+package main
+
+func main() {}
