@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,10 +26,14 @@ const (
 	elect = "--leader-elect=true"
 
 	// Lines of the log that tests wait for.
-	logReady   = "Ready: the Nodes and the routes have been listed"
-	logLeading = "Successfully acquired lease"
-	logWorking = "Read the cloud's routes"
+	logReady     = "Ready: the Nodes and the routes have been listed"
+	logCandidate = "Attempting to acquire leader lease"
+	logLeading   = "Successfully acquired lease"
+	logWorking   = "Read the cloud's routes"
 )
+
+// endlessLease outlasts a test's patience, and any stall of a busy machine.
+var endlessLease = []string{elect, "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=50m"}
 
 // ccm is a running cloud-controller-manager.
 type ccm struct {
@@ -53,7 +56,10 @@ func (w *world) startCCM(args ...string) *ccm {
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--controllers=") }) {
 		stock = slices.DeleteFunc(stock, func(arg string) bool { return strings.HasPrefix(arg, "--controllers=") })
 	}
-	return &ccm{t: w.t, Process: testenv.StartProcess(w.t, testenv.Build(w.t, ccmPackage), append(stock, args...), w.env...)}
+	if w.binary == "" {
+		w.binary = testenv.Build(w.t, ccmPackage)
+	}
+	return &ccm{t: w.t, Process: testenv.StartProcess(w.t, w.binary, append(stock, args...), w.env...)}
 }
 
 // serveCCM is startCCM with a secure port on loopback.
@@ -171,23 +177,4 @@ func (w *world) leaseHolder() string {
 		return ptr.Deref(lease.Spec.HolderIdentity, "")
 	}
 	return ""
-}
-
-// wantWithin requires one of three trials to take no longer than bound. A busy
-// machine can only add time, whereas a wait in the code shows in every trial.
-// The trials are subtests, so each can have a world of its own.
-func wantWithin(t *testing.T, bound time.Duration, trial func(t *testing.T) time.Duration) {
-	t.Helper()
-	var times []time.Duration
-	for range 3 {
-		var took time.Duration
-		if !t.Run("trial", func(t *testing.T) { took = trial(t) }) {
-			return
-		}
-		t.Logf("took %v of the %v allowed", took.Round(time.Millisecond), bound)
-		if times = append(times, took); took <= bound {
-			return
-		}
-	}
-	t.Errorf("took %v, want at most %v", times, bound)
 }

@@ -17,7 +17,7 @@ var coldStartNodes = flag.Int("cold-start-nodes", 2000, "how many Nodes Benchmar
 //	go test ./test/e2e -run '^$' -bench ColdStart -benchtime 1x -timeout 1h -cold-start-nodes 20000
 func BenchmarkColdStart(b *testing.B) {
 	nodes := nodesUpTo(*coldStartNodes)
-	testenv.Build(b, ccmPackage)
+	binary := testenv.BuildRelease(b, "cloud-controller-manager")
 	for b.Loop() {
 		b.StopTimer()
 		w := newWorldIn(b, testenv.StartCluster(b), fakegce.Config{
@@ -25,6 +25,7 @@ func BenchmarkColdStart(b *testing.B) {
 			OperationTime: fakegce.Between(1, 15*time.Second, 25*time.Second),
 			Quotas:        fakegce.Quotas{Reads: 1500, Writes: 1500, RegionalReads: 1500},
 		})
+		w.binary = binary
 		finished := make(chan struct{}, len(nodes))
 		w.cloud.SetObserver(func(event fakegce.Event) {
 			if event.Kind == fakegce.InsertFinished {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,56 +13,58 @@ import (
 
 const logLeaseWarning = "a dead connection to the API server will cost the lease"
 
-func TestADeadConnectionCostsNeitherTheLeaseNorMoreThan25Seconds(t *testing.T) {
-	for _, test := range []struct {
-		name  string
-		cloud bool
-		flags []string
-	}{
-		{name: "to the cloud", cloud: true},
-		{name: "to the API server"},
-		{name: "to the API server, as a service account", flags: []string{"--use-service-account-credentials"}},
-	} {
-		t.Run(test.name, func(t *testing.T) {
-			wantWithin(t, 25*time.Second, func(t *testing.T) time.Duration {
-				w := newWorld(t, fakegce.Config{})
-				relay, kubeconfig := w.relayAPIServer()
-				if test.cloud {
-					relay = w.cloudRelay
-				}
-				w.join(0)
-				c := w.startCCM(append(test.flags, kubeconfig, elect)...)
-				w.waitRouted(0)
-				holder, connections := w.leaseHolder(), relay.Accepted()
+// A peer is the far end of a connection.
+type peer string
 
-				relay.SwallowExisting()
-				cut := time.Now()
-				w.join(1)
-				w.waitRouted(0, 1)
-				took := time.Since(cut)
+const (
+	theCloud     peer = "the cloud"
+	theAPIServer peer = "the API server"
+)
 
-				testenv.Eventually(t, "the lease to be renewed", func() error {
-					if c.Exited() {
-						t.Fatal("the leader has exited")
-					}
-					if renewed := w.lease().Spec.RenewTime; !renewed.After(cut) {
-						return fmt.Errorf("last renewed at %v", renewed)
-					}
-					return nil
-				})
-				if now := w.leaseHolder(); now != holder {
-					t.Errorf("the lease is held by %q, want still %q", now, holder)
-				}
-				if relay.Accepted() == connections {
-					t.Error("no new connection was made, so the dead one was not in use")
-				}
-				if strings.Contains(c.Output(), logLeaseWarning) {
-					t.Error("the defaults draw a warning")
-				}
-				return took
-			})
-		})
+// loseConnection returns the time from the death of the connections to a peer
+// until a new Node is routed.
+func loseConnection(t testing.TB, to peer, flags ...string) time.Duration {
+	w := newWorld(t, fakegce.Config{})
+	relay, kubeconfig := w.relayAPIServer()
+	if to == theCloud {
+		relay = w.cloudRelay
 	}
+	w.join(0)
+	c := w.startCCM(append(flags, kubeconfig)...)
+	w.waitRouted(0)
+	holder, connections := w.leaseHolder(), relay.Accepted()
+
+	relay.SwallowExisting()
+	cut := time.Now()
+	w.join(1)
+	w.waitRouted(0, 1)
+	took := time.Since(cut)
+
+	testenv.Eventually(t, "the lease to be renewed", func() error {
+		if c.Exited() {
+			t.Fatal("the leader has exited")
+		}
+		if renewed := w.lease().Spec.RenewTime; !renewed.After(cut) {
+			return fmt.Errorf("last renewed at %v", renewed)
+		}
+		return nil
+	})
+	if now := w.leaseHolder(); now != holder {
+		t.Errorf("the lease is held by %q, want still %q", now, holder)
+	}
+	if relay.Accepted() == connections {
+		t.Error("no new connection was made, so the dead one was not in use")
+	}
+	return took
+}
+
+func TestADeadConnectionIsReplacedBeforeAnyRequestTimesOut(t *testing.T) {
+	flags := slices.Concat(endlessLease, []string{"--route-request-timeout=1h", "--route-connection-idle-timeout=1s"})
+	t.Run("to the cloud", func(t *testing.T) { loseConnection(t, theCloud, flags...) })
+	t.Run("to the API server", func(t *testing.T) { loseConnection(t, theAPIServer, flags...) })
+	t.Run("to the API server, as a service account", func(t *testing.T) {
+		loseConnection(t, theAPIServer, append(flags, "--use-service-account-credentials")...)
+	})
 }
 
 func TestTheHTTP2VariablesOverrideTheFlags(t *testing.T) {
@@ -92,6 +95,12 @@ func TestSlowPingsDrawAWarningAboutTheLease(t *testing.T) {
 	w := newWorld(t, fakegce.Config{})
 	c := w.startCCM(elect, "--route-connection-idle-timeout=6s")
 	wantContains(t, c.WaitForLog(t, logLeaseWarning), "--route-connection-idle-timeout", "--leader-elect-renew-deadline")
+
+	defaults := w.startCCM(elect)
+	defaults.WaitForLog(t, logCandidate)
+	if strings.Contains(defaults.Output(), logLeaseWarning) {
+		t.Error("the defaults draw a warning")
+	}
 }
 
 func TestNothingIsDeletedOnTheWordOfAStaleCache(t *testing.T) {

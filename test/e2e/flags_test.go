@@ -57,6 +57,25 @@ func TestStocksWaysOfEnablingTheControllerWork(t *testing.T) {
 	}
 }
 
+func TestStocksWholeCommandLineRoutesAndNamesTheRestOnce(t *testing.T) {
+	w := newWorld(t, fakegce.Config{})
+	w.join(0)
+	c := w.startCCM("--controllers=*,-gke-service,-gkenetworkparamset", "--cidr-allocator-type=CloudAllocator", "--v=2",
+		"--use-service-account-credentials=true", "--service-cluster-ip-range", "10.0.0.0/24", "--node-cidr-mask-size=24",
+		"--enable-multi-project", "--enable_l4_lb_annotations", "--enable-l4-ilb-fine-grained-locks", "--feature-gates=CloudDualStackNodeIPs=true")
+	w.waitRouted(0)
+	c.terminate()
+	for message, parts := range map[string][]string{
+		"Ignoring flags":    {"--service-cluster-ip-range", "--enable-l4-lb-annotations", "--enable-l4-ilb-fine-grained-locks", "-gke-service", "CloudDualStackNodeIPs"},
+		"must keep running": {"allocating pod ranges", "load balancers"},
+	} {
+		wantContains(t, c.WaitForLog(t, message), parts...)
+		if n := strings.Count(c.Output(), message); n != 1 {
+			t.Errorf("%q was logged %d times", message, n)
+		}
+	}
+}
+
 func TestADisabledControllerStaysHealthyAndDoesNothing(t *testing.T) {
 	for _, flag := range []string{"--controllers=*,-route", "--configure-cloud-routes=false"} {
 		t.Run(flag, func(t *testing.T) {

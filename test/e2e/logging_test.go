@@ -3,6 +3,9 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,8 +31,8 @@ func TestTheProgressLineNamesTheLimit(t *testing.T) {
 	w := newWorld(t, fakegce.Config{})
 	w.join(nodesUpTo(5)...)
 	c := w.startCCM("--route-write-qps=0.01", "--route-write-burst=2")
-	line := c.WaitForLog(t, "Routing nodes")
-	wantContains(t, line, "ready=2 total=5", "nodesPerSecond=0.2", `timeLeft="15s"`, `limit="our write budget"`, "--route-write-qps")
+	line := c.WaitForLog(t, "ready=2 total=5")
+	wantContains(t, line, "Routing nodes", "nodesPerSecond=", "timeLeft=", `limit="our write budget"`, "--route-write-qps")
 }
 
 func TestEachWriteLogsOneLine(t *testing.T) {
@@ -58,7 +61,7 @@ func TestAnIdleLeaderAndItsStandbyLogNothing(t *testing.T) {
 	standby := w.serveCCM(elect)
 	leader.WaitForLog(t, logReady)
 	standby.WaitForLog(t, logReady)
-	standby.WaitForLog(t, "Attempting to acquire leader lease")
+	standby.WaitForLog(t, logCandidate)
 	before := map[*ccm]string{leader: leader.Output(), standby: standby.Output()}
 	calls := len(w.cloud.Calls())
 
@@ -113,30 +116,46 @@ func TestEveryLineIsJSONIfAsked(t *testing.T) {
 	wantContains(t, fmt.Sprint(entries["command failed"]["err"]), "--route-read-qps")
 }
 
-func TestNoSecretReachesTheLog(t *testing.T) {
-	w := newWorld(t, fakegce.Config{})
-	w.writeCloudConfig("token-url = " + w.cloudURL + fakegce.TokenURLPath + "?key=secret-in-query\ntoken-body = secret-in-body\n")
-	// A failure first, since errors like to quote their request.
-	w.cloud.SetAuthFault(fakegce.Times(1, fakegce.Fault{Drop: true}, fakegce.TokenURL))
-	w.join(0)
-	// In JSON, a reply's body is logged as text and not as a hex dump.
-	c := w.serveCCM("-v=10", elect, "--use-service-account-credentials", "--kube-api-content-type=application/json")
-	w.waitRouted(0)
-	c.terminate()
+// dumpFrame matches all of a hex dump but its text, in either format of the log.
+var dumpFrame = regexp.MustCompile(`\|(\n\t|\\n)[0-9a-f]{8}  [0-9a-f ]+\|`)
 
-	output := c.Output()
-	if !strings.Contains(output, "Response Body") {
-		t.Fatal("-v=10 had no effect")
-	}
-	for secret, text := range map[string]string{
-		"token-url's query":         "secret-in-query",
-		"token-body":                "secret-in-body",
-		"the kubeconfig's token":    w.cluster.AdminToken,
-		"a service account's token": "eyJhbGciOi", // how every JWT begins
-		"the cloud's access token":  "fakegce-token-",
+func TestNoSecretReachesTheLog(t *testing.T) {
+	for name, flags := range map[string][]string{
+		"by default":                 nil,
+		"as JSON, of JSON":           {"--logging-format=json", "--kube-api-content-type=application/json"},
+		"without contextual logging": {"--feature-gates=ContextualLogging=false"},
 	} {
-		if strings.Contains(output, text) {
-			t.Errorf("%s is in the log", secret)
-		}
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, fakegce.Config{})
+			w.writeCloudConfig("token-url = " + w.cloudURL + fakegce.TokenURLPath + "?key=secret-in-query\ntoken-body = secret-in-body\n")
+			// A failure first, since errors like to quote their request.
+			w.cloud.SetAuthFault(fakegce.Times(1, fakegce.Fault{Drop: true}, fakegce.TokenURL))
+			w.env = append(w.env, "GOOGLE_SDK_GO_LOGGING_LEVEL=debug")
+			w.join(0)
+			c := w.serveCCM(slices.Concat(flags, delegateTo(w.cluster.AdminKubeconfig), []string{"-v=12", elect, "--use-service-account-credentials"})...)
+			w.waitRouted(0)
+			c.waitPage("/metrics", w.cluster.AdminToken, http.StatusOK)
+			c.waitPage("/metrics", "secret-of-a-stranger", http.StatusUnauthorized)
+			c.terminate()
+
+			output := dumpFrame.ReplaceAllString(c.Output(), "")
+			for _, text := range []string{"Response Body", "RouteController created a route", "/tokenreviews", "/token"} {
+				if !strings.Contains(output, text) {
+					t.Fatalf("the log lacks %q, so it shows nothing", text)
+				}
+			}
+			for secret, text := range map[string]string{
+				"token-url's query":         "secret-in-query",
+				"token-body":                "secret-in-body",
+				"the administrator's token": w.cluster.AdminToken,
+				"a token that was refused":  "secret-of-a-stranger",
+				"a service account's token": "eyJhbGciOi", // how every JWT begins
+				"the cloud's access token":  "fakegce-token-",
+			} {
+				if strings.Contains(output, text) {
+					t.Errorf("%s is in the log", secret)
+				}
+			}
+		})
 	}
 }

@@ -2,10 +2,15 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"errors"
+	"flag"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,60 +22,108 @@ import (
 	"github.com/routepace/routepace/test/testenv"
 )
 
-// BenchmarkFootprint measures the binary while it lists and routes 2000 Nodes, and
-// then through a heartbeat of each and a fresh list before a delete. Run it
-// without -race:
+var beside = flag.String("beside", "", "another release's binary, which BenchmarkFootprint measures too")
+
+// The targets, in MB of file and in MiB of peak resident memory for a count of Nodes.
+const sizeTarget = 45
+
+var memoryTargets = map[int]float64{2000: 60, 20000: 120}
+
+// BenchmarkFootprint measures the release build while it lists and routes full-sized
+// Nodes, and then through a heartbeat of each and a fresh list before a delete. It
+// fails if that build misses a target. Run it without -race:
 //
-//	go test ./test/e2e -run '^$' -bench Footprint -benchtime 1x
+//	go test ./test/e2e -run '^$' -bench Footprint -benchtime 1x -timeout 2h
 func BenchmarkFootprint(b *testing.B) {
-	const nodes = 2000
-	testenv.Build(b, ccmPackage)
-	// An API server that cannot stream the first list of Nodes sends it in pages.
-	for _, streamed := range []bool{true, false} {
-		b.Run(fmt.Sprintf("streamed=%t", streamed), func(b *testing.B) {
-			w := newWorld(b, fakegce.Config{OperationTime: fakegce.Fixed(time.Second)})
-			w.env = append(w.env, fmt.Sprintf("KUBE_FEATURE_WatchListClient=%t", streamed))
-			for b.Loop() {
-				b.StopTimer()
-				w.cluster.Reset(b)
-				for _, route := range w.cloud.Routes() {
-					w.cloud.RemoveRoute(route.Name)
+	binaries := map[string]func() string{"this": sync.OnceValue(func() string { return testenv.BuildRelease(b, "cloud-controller-manager") })}
+	if *beside != "" {
+		binaries["beside"] = func() string { return *beside }
+	}
+	each := func(name, unit string, target float64, measure func(b *testing.B, binary string) float64) {
+		for _, which := range slices.Sorted(maps.Keys(binaries)) {
+			b.Run(name+"/"+which, func(b *testing.B) {
+				var most float64
+				for b.Loop() {
+					most = max(most, measure(b, binaries[which]()))
 				}
-				for i := range nodes {
-					w.register(realistic(w.newNode(i)))
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(most, unit)
+				if which == "this" && most > target {
+					b.Errorf("%.1f %s, and the target is %v", most, unit, target)
 				}
-				b.StartTimer()
-				measureFootprint(b, w, nodes)
-			}
-		})
+			})
+		}
+	}
+
+	each("size", "MB", sizeTarget, func(b *testing.B, binary string) float64 {
+		info, err := os.Stat(binary)
+		must(b, err)
+		return float64(info.Size()) / 1e6
+	})
+	for _, nodes := range slices.Sorted(maps.Keys(memoryTargets)) {
+		// An API server that cannot stream the first list of Nodes sends it in pages.
+		for _, streamed := range []bool{true, false} {
+			each(fmt.Sprintf("nodes=%d,streamed=%t", nodes, streamed), "peak-MiB", memoryTargets[nodes], func(b *testing.B, binary string) (peak float64) {
+				round(b, func(t testing.TB) {
+					w := newWorldIn(t, testenv.StartCluster(t), fakegce.Config{OperationTime: fakegce.Fixed(time.Second)})
+					w.binary, w.env = binary, append(w.env, fmt.Sprintf("KUBE_FEATURE_WatchListClient=%t", streamed))
+					peak = measureMemory(b, w, nodes)
+				})
+				return peak
+			})
+		}
 	}
 }
 
-func measureFootprint(b *testing.B, w *world, nodes int) {
-	c := w.serveCCM(append(delegateTo(w.cluster.AdminKubeconfig), elect, "--route-reconciliation-period=10s",
-		"--route-write-qps=100", "--route-write-burst=100", "--kube-api-qps=200", "--kube-api-burst=200")...)
+// measureMemory returns the peak, and reports the figures on the way to it.
+func measureMemory(b *testing.B, w *world, nodes int) float64 {
+	for i := range nodes {
+		if size := w.register(realistic(w.newNode(i))).Size(); size < fullSize {
+			b.Fatalf("a Node has %d bytes, want at least %d", size, fullSize)
+		}
+	}
+	c := w.serveCCM(slices.Concat(delegateTo(w.cluster.AdminKubeconfig), endlessLease, []string{
+		"--cluster-cidr=10.0.0.0/8", "--route-reconciliation-period=10s",
+		"--route-write-qps=100", "--route-write-burst=100", "--kube-api-qps=200", "--kube-api-burst=200",
+	})...)
 	c.WaitForLog(b, logWorking)
 	b.ReportMetric(memoryOf(c, "VmHWM"), "listed-peak-MiB")
 
-	for done := false; !done; time.Sleep(time.Second) { // scraping faster would be most of the load
-		if c.Exited() {
-			b.Fatal("the process has ended")
-		}
-		done = c.checkPage("/metrics", w.cluster.AdminToken, 200, fmt.Sprintf(`routepace_nodes{state="ready"} %d`, nodes)) == nil
+	// Each thousand within the usual patience, however many there are.
+	for want := 1000; want <= nodes; want += 1000 {
+		testenv.Eventually(b, fmt.Sprint(want, " Nodes to be ready"), func() error { return c.checkReady(w.cluster.AdminToken, want) })
 	}
 	w.waitRouted(nodesUpTo(nodes)...)
 	b.ReportMetric(memoryOf(c, "VmHWM"), "routed-peak-MiB")
-	b.ReportMetric(cpuOf(c).Seconds(), "routed-cpu-s")
 
 	for i := range nodes {
 		w.heartbeat(i)
 	}
 	w.putOrphanRoute(nodes)
 	w.waitNoRoute(nodes)
-	b.ReportMetric(memoryOf(c, "VmHWM"), "final-peak-MiB")
 	b.ReportMetric(memoryOf(c, "RssAnon"), "final-anon-MiB")
-	b.ReportMetric(cpuOf(c).Seconds(), "final-cpu-s")
+	b.ReportMetric(memoryOf(c, "RssFile"), "final-program-MiB")
+	b.ReportMetric(cpuOf(c).Seconds(), "cpu-s")
+	peak := memoryOf(c, "VmHWM")
 	c.terminate()
+	if routes, deletes := len(w.cloud.Routes()), len(w.calls(fakegce.RoutesDelete)); routes != nodes || deletes != 1 {
+		b.Errorf("%d routes are left after %d deletes, want %d after 1", routes, deletes, nodes)
+	}
+	return peak
+}
+
+// checkReady returns an error, after a pause, if the metrics count fewer ready Nodes.
+func (c *ccm) checkReady(token string, want int) error {
+	_, page, err := c.get("/metrics", token)
+	var ready int
+	if _, rest, found := strings.Cut(page, `routepace_nodes{state="ready"} `); found {
+		_, err = fmt.Sscan(rest, &ready)
+	}
+	if ready >= want {
+		return nil
+	}
+	time.Sleep(time.Second) // scraping faster would be most of the load
+	return errors.Join(fmt.Errorf("%d are", ready), err)
 }
 
 // memoryOf returns a field of /proc/PID/status in MiB.
@@ -99,6 +152,9 @@ func cpuOf(c *ccm) (used time.Duration) {
 	}
 	return used
 }
+
+// fullSize is the least, in bytes of protobuf, that a working kubelet's Node takes.
+const fullSize = 10_000
 
 // realistic adds what a kubelet reports, with its default maximum of 50 images.
 func realistic(node *v1.Node) *v1.Node {

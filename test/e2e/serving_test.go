@@ -64,6 +64,21 @@ func TestMetricsTellWhatHappenedAndKeepStocksNames(t *testing.T) {
 	}
 }
 
+func TestADryRunDoesNotExportItselfAsTheRunningController(t *testing.T) {
+	w := newWorld(t, fakegce.Config{})
+	w.join(0)
+	c := w.serveCCM(append(delegateTo(w.cluster.AdminKubeconfig), elect, "--route-dry-run")...)
+	c.WaitForLog(t, "Dry run: would create route")
+	_, page, err := c.get("/metrics", w.cluster.AdminToken)
+	must(t, err)
+	wantContains(t, page, "routepace_nodes{")
+	for _, series := range []string{"running_managed_controllers{", "leader_election_master_status{"} {
+		if strings.Contains(page, series) {
+			t.Errorf("it exports %s}", series)
+		}
+	}
+}
+
 func TestOnlyTheProbesAnswerAnAnonymousCaller(t *testing.T) {
 	w := newWorld(t, fakegce.Config{})
 	c := w.serveCCM(delegateTo(w.cluster.AdminKubeconfig)...)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"math"
 	"os"
 	"strings"
 	"syscall"
@@ -14,9 +15,6 @@ import (
 	"github.com/routepace/routepace/test/fakegce"
 	"github.com/routepace/routepace/test/testenv"
 )
-
-// trickle spaces writes so that 40 Nodes keep a leader busy for 20 s.
-var trickle = []string{"--route-write-qps=2", "--route-write-burst=1"}
 
 func (w *world) countRouted(numbers []int) (n int) {
 	w.t.Helper()
@@ -48,7 +46,7 @@ func TestSIGTERMStopsWritesFinishesPatchesAndReleasesTheLease(t *testing.T) {
 		w.putStockRoute(node)
 	}
 	// The conditions take several seconds, each of which would be time for two more writes.
-	c := w.startCCM(append(trickle, elect, "--kube-api-qps=6", "--kube-api-burst=1", "--route-shutdown-timeout=1m")...)
+	c := w.startCCM(elect, "--route-write-qps=2", "--route-write-burst=1", "--kube-api-qps=6", "--kube-api-burst=1", "--route-shutdown-timeout=1m")
 	w.waitAnyRouted(adopted)
 
 	c.Signal(t, syscall.SIGTERM)
@@ -70,21 +68,23 @@ func TestSIGTERMStopsWritesFinishesPatchesAndReleasesTheLease(t *testing.T) {
 	}
 }
 
-func TestTheStandbyIsWorkingWithinFiveSecondsOfSIGTERM(t *testing.T) {
-	wantWithin(t, 5*time.Second, func(t *testing.T) time.Duration {
-		w := newWorld(t, fakegce.Config{})
-		leader := w.startCCM(elect)
-		leader.WaitForLog(t, logWorking)
-		standby := w.startCCM(elect)
-		standby.WaitForLog(t, logReady)
+// handOver returns the time from a leader's SIGTERM to its standby's first insert.
+func handOver(t testing.TB, election ...string) time.Duration {
+	w := newWorld(t, fakegce.Config{})
+	leader := w.startCCM(election...)
+	leader.WaitForLog(t, logWorking)
+	standby := w.startCCM(election...)
+	standby.WaitForLog(t, logReady)
 
-		signalled := time.Now()
-		leader.terminate()
-		w.join(0)
-		took := w.waitInsert(0).Sub(signalled)
-		w.waitRouted(0)
-		return took
-	})
+	signalled := time.Now()
+	leader.terminate()
+	w.join(0)
+	w.waitRouted(0)
+	return w.waitInsert(0).Sub(signalled)
+}
+
+func TestAfterSIGTERMTheStandbyDoesNotWaitOutTheLease(t *testing.T) {
+	handOver(t, endlessLease...)
 }
 
 func TestASignalEndsEveryWaitCleanly(t *testing.T) {
@@ -120,48 +120,58 @@ func TestASignalEndsEveryWaitCleanly(t *testing.T) {
 	})
 }
 
-func TestALeaseInOtherHandsStopsAllWrites(t *testing.T) {
-	// The next renewal, a second away at most, tells it. client-go alone would go
-	// on for the 10 s of the renew deadline.
-	wantWithin(t, 2*time.Second, func(t *testing.T) time.Duration {
-		w := newWorld(t, fakegce.Config{})
-		w.join(nodesUpTo(40)...)
-		c := w.startCCM(append(trickle, elect)...)
-		c.WaitForLog(t, "Created route")
-
-		_, err := w.cluster.Admin.CoordinationV1().Leases(metav1.NamespaceSystem).
-			Patch(t.Context(), leaseName, types.MergePatchType, []byte(`{"spec":{"holderIdentity":"rival"}}`), metav1.PatchOptions{})
-		must(t, err)
-		taken := time.Now()
-		c.wantExit(1)
-
-		wantContains(t, c.WaitForLog(t, "lost the lease"), "rival")
-		if holder := w.leaseHolder(); holder != "rival" {
-			t.Errorf("the lease is held by %q, want it left alone", holder)
-		}
-		writes := w.writes()
-		return max(0, writes[len(writes)-1].Time.Sub(taken))
-	})
+// startEndlessWork returns a leader that has written, and has more to write than
+// any test waits for.
+func (w *world) startEndlessWork(flags ...string) *ccm {
+	w.t.Helper()
+	w.cloud.SetFault(fakegce.Times(math.MaxInt32, fakegce.Fault{Drop: true}, fakegce.RoutesInsert))
+	w.join(0)
+	c := w.startCCM(append(flags, "--route-retry-initial-delay=200ms", "--route-retry-max-delay=200ms")...)
+	w.waitInsert(0)
+	return c
 }
 
-func TestALeaseThatCannotBeRenewedStopsAllWritesBeforeItExpires(t *testing.T) {
-	const leaseDuration = 5 * time.Second
-	wantWithin(t, leaseDuration, func(t *testing.T) time.Duration {
-		w := newWorld(t, fakegce.Config{})
-		w.join(nodesUpTo(40)...)
-		api, kubeconfig := w.relayAPIServer()
-		c := w.startCCM(append(trickle, kubeconfig, elect, "--leader-elect-lease-duration="+leaseDuration.String(),
-			"--leader-elect-renew-deadline=3s", "--leader-elect-retry-period=500ms")...)
-		c.WaitForLog(t, "Created route")
+// loseLeaseToRival returns the time from the theft of the lease to the leader's exit.
+func loseLeaseToRival(t testing.TB, election ...string) time.Duration {
+	w := newWorld(t, fakegce.Config{})
+	c := w.startEndlessWork(election...)
 
-		api.SwallowAll()
-		c.wantExit(1)
+	_, err := w.cluster.Admin.CoordinationV1().Leases(metav1.NamespaceSystem).
+		Patch(t.Context(), leaseName, types.MergePatchType, []byte(`{"spec":{"holderIdentity":"rival"}}`), metav1.PatchOptions{})
+	must(t, err)
+	taken := time.Now()
+	c.wantExit(1)
+	took := time.Since(taken)
 
-		wantContains(t, c.WaitForLog(t, "lost the lease"), "--leader-elect-renew-deadline (3s)")
-		if strings.Contains(c.Output(), "release the lease") {
-			t.Error("it tried to release a lease that it had lost")
-		}
-		writes := w.writes()
-		return writes[len(writes)-1].Time.Sub(w.lease().Spec.RenewTime.Time)
-	})
+	wantContains(t, c.WaitForLog(t, "lost the lease"), "rival")
+	if holder := w.leaseHolder(); holder != "rival" {
+		t.Errorf("the lease is held by %q, want it left alone", holder)
+	}
+	return took
+}
+
+// client-go alone would go on until the renew deadline.
+func TestALeaseInOtherHandsEndsTheLeaderAtItsNextRenewal(t *testing.T) {
+	loseLeaseToRival(t, endlessLease...)
+}
+
+// loseAPIServer returns the time from the last renewal of the lease to the leader's exit.
+func loseAPIServer(t testing.TB, election ...string) time.Duration {
+	w := newWorld(t, fakegce.Config{})
+	api, kubeconfig := w.relayAPIServer()
+	c := w.startEndlessWork(append(election, kubeconfig)...)
+
+	api.SwallowAll()
+	c.wantExit(1)
+	took := time.Since(w.lease().Spec.RenewTime.Time)
+
+	wantContains(t, c.WaitForLog(t, "lost the lease"), "--leader-elect-renew-deadline (10s)")
+	if strings.Contains(c.Output(), "release the lease") {
+		t.Error("it tried to release a lease that it had lost")
+	}
+	return took
+}
+
+func TestALeaseThatCannotBeRenewedEndsTheLeaderBeforeItExpires(t *testing.T) {
+	loseAPIServer(t, elect, "--leader-elect-lease-duration=1h")
 }

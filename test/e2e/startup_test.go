@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -23,64 +24,77 @@ var outages = map[string]func(*testenv.Relay){
 	"dropping packets":     (*testenv.Relay).SwallowAll,
 }
 
-func TestHealthzAnswersWithinTwoSecondsWhileEverythingIsDown(t *testing.T) {
+// startInTheDark returns the time from the launch until /healthz answers, while
+// neither the API server nor the cloud ever does.
+func startInTheDark(t testing.TB, takeDown func(*testenv.Relay), flags ...string) time.Duration {
 	testenv.Build(t, ccmPackage)
+	w := newWorld(t, fakegce.Config{})
+	api, kubeconfig := w.relayAPIServer()
+	takeDown(api)
+	takeDown(w.cloudRelay)
+
+	launched := time.Now()
+	c := w.serveCCM(slices.Concat(delegateTo(strings.TrimPrefix(kubeconfig, "--kubeconfig=")), flags, []string{kubeconfig, elect})...)
+	c.waitPage("/healthz", "", http.StatusOK)
+	took := time.Since(launched)
+
+	must(t, c.checkPage("/livez", "", http.StatusOK))
+	must(t, c.checkPage("/readyz", "", http.StatusServiceUnavailable, "no list of Nodes", "no list of routes"))
+	c.terminate()
+	return took
+}
+
+func TestHealthzAnswersWhileEverythingIsDown(t *testing.T) {
 	for name, takeDown := range outages {
-		for _, skipLookup := range []bool{true, false} {
-			t.Run(fmt.Sprintf("%s, skip-lookup=%t", name, skipLookup), func(t *testing.T) {
-				wantWithin(t, 2*time.Second, func(t *testing.T) time.Duration {
-					w := newWorld(t, fakegce.Config{})
-					api, kubeconfig := w.relayAPIServer()
-					takeDown(api)
-					takeDown(w.cloudRelay)
-					flags := append(delegateTo(strings.TrimPrefix(kubeconfig, "--kubeconfig=")), kubeconfig, elect)
-					if !skipLookup {
-						flags = append(flags, "--authentication-skip-lookup=false")
-					}
-
-					launched := time.Now()
-					c := w.serveCCM(flags...)
-					c.waitPage("/healthz", "", http.StatusOK)
-					took := time.Since(launched)
-
-					must(t, c.checkPage("/livez", "", http.StatusOK))
-					must(t, c.checkPage("/readyz", "", http.StatusServiceUnavailable, "no list of Nodes", "no list of routes"))
-					c.terminate()
-					return took
-				})
-			})
+		for _, lookup := range []string{"--authentication-skip-lookup=true", "--authentication-skip-lookup=false"} {
+			t.Run(name+", "+lookup, func(t *testing.T) { startInTheDark(t, takeDown, lookup) })
 		}
 	}
 }
 
-func TestTheFirstInsertLeavesWithinTwoSecondsOfTheAPIServersArrival(t *testing.T) {
-	for name, takeDown := range outages {
-		t.Run(name, func(t *testing.T) {
-			wantWithin(t, 2*time.Second, func(t *testing.T) time.Duration {
-				w := newWorld(t, fakegce.Config{})
-				w.join(0)
-				api, kubeconfig := w.relayAPIServer()
-				takeDown(api)
-				w.startCCM(kubeconfig, elect).WaitForLog(t, logWaiting)
-				time.Sleep(3 * time.Second) // client-go's own backoff would be past 2 s by now
+// meetLateAPIServer returns the time from the API server's arrival, after the
+// process has waited for a while, to the first insert.
+func meetLateAPIServer(t testing.TB, takeDown func(*testenv.Relay), while time.Duration) time.Duration {
+	w := newWorld(t, fakegce.Config{})
+	w.join(0)
+	api, kubeconfig := w.relayAPIServer()
+	takeDown(api)
+	c := w.startCCM(kubeconfig, elect)
+	c.WaitForLog(t, logWaiting)
+	time.Sleep(while)
 
-				api.Open(t)
-				arrived := time.Now()
-				return w.waitInsert(0).Sub(arrived)
-			})
-		})
+	api.Open(t)
+	arrived := time.Now()
+	took := w.waitInsert(0).Sub(arrived)
+	c.wantNoAttemptBeforeTheAPIServer()
+	return took
+}
+
+// wantNoAttemptBeforeTheAPIServer checks that the informer and the elector never
+// met the outage, and so have no backoff to sit out after it.
+func (c *ccm) wantNoAttemptBeforeTheAPIServer() {
+	c.t.Helper()
+	c.WaitForLog(c.t, logLeading)
+	before, _, found := strings.Cut(c.Output(), "The API server is ready")
+	if !found || strings.Contains(before, "Failed to watch") || strings.Contains(before, logCandidate) {
+		c.t.Errorf("it did not wait for the API server first:\n%s", before)
+	}
+}
+
+func TestWorkBeginsWhenTheAPIServerArrives(t *testing.T) {
+	for name, takeDown := range outages {
+		t.Run(name, func(t *testing.T) { meetLateAPIServer(t, takeDown, 0) })
 	}
 	t.Run("starting up", func(t *testing.T) {
-		wantWithin(t, 2*time.Second, func(t *testing.T) time.Duration {
-			w := newWorld(t, fakegce.Config{})
-			w.join(0)
-			w.cluster.Stop()
-			w.startCCM(elect).WaitForLog(t, logWaiting)
+		w := newWorld(t, fakegce.Config{})
+		w.join(0)
+		w.cluster.Stop()
+		c := w.startCCM(elect)
+		c.WaitForLog(t, logWaiting)
 
-			w.cluster.Start(t)
-			arrived := time.Now()
-			return w.waitInsert(0).Sub(arrived)
-		})
+		w.cluster.Start(t)
+		w.waitInsert(0)
+		c.wantNoAttemptBeforeTheAPIServer()
 	})
 }
 

@@ -37,6 +37,8 @@ type world struct {
 	cloudConfig string
 	// env makes a command trust the fake's certificate and use its metadata server.
 	env []string
+	// binary, if set, is run in place of a build of ccmPackage.
+	binary string
 }
 
 // newWorld uses the package's shared cluster.

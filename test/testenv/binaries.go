@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 )
@@ -47,6 +48,18 @@ func Build(t testing.TB, pkg string) string {
 		return nil
 	}))
 	must(t, "building "+pkg, build.(func() error)())
+	return binary
+}
+
+// BuildRelease compiles a command such as "routectl" as "make dist" does for this
+// machine, and returns the binary's path.
+func BuildRelease(t testing.TB, command string) string {
+	t.Helper()
+	dir := t.TempDir()
+	binary := filepath.Join(dir, command+"_"+runtime.GOOS+"_"+runtime.GOARCH)
+	if output, err := exec.Command("make", "-C", ModuleRoot(t), "OUT="+dir, binary).CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", command, err, output)
+	}
 	return binary
 }
 
