@@ -61,6 +61,8 @@ func (r *run) checkAll() error {
 	r.check(warningsListed, r.warnsOfInstance(byVM.Name))
 	r.check(iamTellsTheTruth, r.diagnosesPermissions())
 	r.noteIAMOfMissingRoute()
+	r.check(shortPages, r.pagesOneByOne())
+	r.check(limitsReported, r.reportsLimits())
 
 	namesake, insideSubnet := r.newRoute(2, byVM.NextHop), r.newRoute(2, byVM.NextHop)
 	namesake.Name, insideSubnet.Range = byVM.Name, netip.PrefixFrom(r.address, r.address.BitLen())
@@ -105,6 +107,8 @@ func (r *run) checkInserts(byVM, byAddress cloud.Route) error {
 	r.check(creationTime, createdBy(got, first))
 	r.note("an insert took %v", ended.Sub(first.Started).Round(time.Second))
 	r.check(endTimeListed, r.within(r.settings.ControllerPacing.OperationLag, func() error { return r.listsOperation(first, true) }))
+	r.check(logNamesSender, r.logged(first, namesSender(insert)))
+	r.check(insertNamesID, r.logged(first, namesRoute(got)))
 	r.check(listShowsInsert, r.listCatchesUp(ended, byVM.Name, true))
 	r.check(replayAfterDone, r.replays(insert, first))
 	if rivalErr == nil {
@@ -124,6 +128,10 @@ func (r *run) checkInserts(byVM, byAddress cloud.Route) error {
 const listPatience = 5 * time.Minute
 
 func (r *run) checkDelete(route cloud.Route) error {
+	route, err := r.provider.Get(r.ctx, route.Name) // for its ID
+	if err != nil {
+		return err
+	}
 	write := newWrite(cloud.Delete, route)
 	op, err := r.send(write)
 	if err != nil {
@@ -146,6 +154,7 @@ func (r *run) checkDelete(route cloud.Route) error {
 		err = errors.New("the route is still there")
 	}
 	r.check(getShowsDelete, err)
+	r.check(deleteNamesID, r.logged(op, namesRoute(route)))
 	r.check(listShowsDelete, r.listCatchesUp(ended, route.Name, false))
 	return nil
 }

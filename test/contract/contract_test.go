@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"os"
@@ -88,6 +89,7 @@ func onFake(t *testing.T, behavior fakegce.Behavior, test func(*testing.T, *fake
 		t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", key)
 		t.Setenv("GCE_METADATA_HOST", "127.0.0.1:1")
 		at.endpoint, at.transport = "http://127.0.0.1:1"+fakegce.APIPath, fake.Transport()
+		at.usageEndpoint = "http://127.0.0.1:1" + fakegce.ServiceUsagePath
 
 		test(t, fake, at)
 		if routes := fake.Routes(); len(routes) != 1 || routes[0].Name != "bystander" || fake.InFlight() > 0 {
@@ -96,10 +98,10 @@ func onFake(t *testing.T, behavior fakegce.Behavior, test func(*testing.T, *fake
 	})
 }
 
-// deaf is a cloud that ignores one query parameter.
+// deaf is a cloud that ignores one query parameter, and calls one field of its replies by another name.
 type deaf struct {
 	http.RoundTripper
-	parameter string
+	parameter, field string
 }
 
 func (d deaf) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -107,7 +109,13 @@ func (d deaf) RoundTrip(req *http.Request) (*http.Response, error) {
 	query := req.URL.Query()
 	query.Del(d.parameter)
 	req.URL.RawQuery = query.Encode()
-	return d.RoundTripper.RoundTrip(req)
+	resp, err := d.RoundTripper.RoundTrip(req)
+	if err != nil || d.field == "" {
+		return resp, err
+	}
+	body, err := io.ReadAll(resp.Body)
+	resp.Body = io.NopCloser(strings.NewReader(strings.ReplaceAll(string(body), `"`+d.field+`":`, `"_`+d.field[1:]+`":`)))
+	return resp, err
 }
 
 func TestContractFailsOnACloudThatBreaksIt(t *testing.T) {
@@ -115,14 +123,19 @@ func TestContractFailsOnACloudThatBreaksIt(t *testing.T) {
 		name     string
 		behavior fakegce.Behavior
 		ignores  string
+		hides    string
 		fault    func(fakegce.Request) *fakegce.Fault
 		want     []assumption
 	}{
 		{name: "operations are listed late", behavior: fakegce.Behavior{OperationListLag: 4 * time.Second}, want: []assumption{operationListedSoon}},
 		{name: "routes are listed late", behavior: fakegce.Behavior{RouteListLag: 90 * time.Second}, want: []assumption{listShowsInsert, listShowsDelete}},
-		{name: "request IDs are ignored", ignores: "requestId", want: []assumption{replayWhileRunning, replayAfterDone, replayOfDelete}},
+		{name: "request IDs are ignored", ignores: "requestId", want: []assumption{replayWhileRunning, logNamesSender, replayAfterDone, replayOfDelete}},
 		{name: "filters are ignored", ignores: "filter", want: []assumption{unfinishedFilter, routeFilter}},
-		{name: "the order is ignored", ignores: "orderBy", want: []assumption{newestFirst}},
+		{name: "the order is ignored", ignores: "orderBy", want: []assumption{newestFirst, shortPages}},
+		{name: "short pages are long", ignores: "maxResults", want: []assumption{shortPages}},
+		{name: "operations name no user", hides: "user", want: []assumption{logNamesSender}},
+		{name: "operations name no ID", hides: "targetId", want: []assumption{insertNamesID, deleteNamesID}},
+		{name: "limits have no unit", hides: "unit", want: []assumption{limitsReported}},
 		{name: "IAM disowns a permission in use", want: []assumption{iamTellsTheTruth}, fault: fakegce.Always(
 			fakegce.Fault{Raw: &fakegce.RawReply{Body: []byte(`{"permissions":["compute.routes.list"]}`)}}, fakegce.RoutesTestIAMPermissions)},
 	}
@@ -130,7 +143,7 @@ func TestContractFailsOnACloudThatBreaksIt(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			onFake(t, test.behavior, func(t *testing.T, fake *fakegce.Server, at site) {
 				fake.SetFault(test.fault)
-				at.transport = deaf{at.transport, test.ignores}
+				at.transport = deaf{at.transport, test.ignores, test.hides}
 				results, err := verify(t.Context(), at, t.Logf)
 				var broken []assumption
 				for _, r := range results {

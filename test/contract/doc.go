@@ -13,5 +13,6 @@
 // at the end, also after a failure or an interrupt.
 //
 // It cannot provoke, and so does not test, the errors for quotas, concurrent
-// operations, permissions and peering.
+// operations, permissions and peering. Nor does it write to anything but routes,
+// so it cannot show that the operation log has every write that the quota counts.
 package contract

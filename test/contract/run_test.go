@@ -17,6 +17,7 @@ import (
 	"golang.org/x/oauth2/google"
 	compute "google.golang.org/api/compute/v1"
 	"google.golang.org/api/option"
+	serviceusage "google.golang.org/api/serviceusage/v1beta1"
 	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/cloud"
@@ -37,8 +38,8 @@ type site struct {
 	project, network, zone, vm string
 	block                      netip.Prefix
 	// These are set for the fake.
-	endpoint  string
-	transport http.RoundTripper
+	endpoint, usageEndpoint string
+	transport               http.RoundTripper
 }
 
 func parseSite(project, network, instance, block string) (site, error) {
@@ -76,6 +77,7 @@ type run struct {
 	settings setup.Settings
 	provider *gce.Provider
 	api      *compute.Service
+	usage    *serviceusage.APIService
 	logf     func(string, ...any)
 
 	instance *compute.Instance
@@ -117,12 +119,15 @@ func (r *run) connect() error {
 		return err
 	}
 
-	client, err := google.DefaultClient(context.WithValue(r.ctx, oauth2.HTTPClient, &http.Client{Transport: r.transport}), compute.ComputeScope)
+	client, err := google.DefaultClient(context.WithValue(r.ctx, oauth2.HTTPClient, &http.Client{Transport: r.transport}), compute.CloudPlatformScope)
 	if err != nil {
 		return err
 	}
 	client.Timeout = r.settings.RequestTimeout
 	if r.api, err = compute.NewService(r.ctx, option.WithHTTPClient(client), option.WithEndpoint(r.endpoint)); err != nil {
+		return err
+	}
+	if r.usage, err = serviceusage.NewService(r.ctx, option.WithHTTPClient(client), option.WithEndpoint(r.usageEndpoint)); err != nil {
 		return err
 	}
 	if r.instance, err = r.api.Instances.Get(r.project, r.zone, r.vm).Context(r.ctx).Do(); err != nil {
