@@ -36,6 +36,8 @@ type Limits struct {
 	RouteQuota, Routes int
 	// RaisedAt, if set, is when RouteQuota ends.
 	RaisedAt time.Duration
+	// RestartAt, if set, is when Writes is full again, as a new process's is.
+	RestartAt time.Duration
 }
 
 // Span is when an operation runs.
@@ -57,6 +59,9 @@ func Replay(operations []Operation, limits Limits) ([]Span, error) {
 	}
 	if limits.RaisedAt > 0 {
 		heap.Push(&r.events, event{at: limits.RaisedAt, operation: raise})
+	}
+	if limits.RestartAt > 0 {
+		heap.Push(&r.events, event{at: limits.RestartAt, operation: restart})
 	}
 	for i, operation := range operations {
 		heap.Push(&r.events, event{at: operation.Due, operation: i})
@@ -156,16 +161,20 @@ func (r *replay) start(i int) {
 
 func (r *replay) handle(e event) {
 	r.now = max(r.now, e.at)
-	if e.operation == raise {
+	switch {
+	case e.operation == raise:
 		r.limits.RouteQuota = 0
-		return
-	}
-	if !e.ended {
+	case e.operation == restart:
+		r.buckets[0].fullAt = 0
+	case e.ended:
+		r.end(r.operations[e.operation])
+	default:
 		r.satisfy(e.operation)
-		return
 	}
+}
+
+func (r *replay) end(operation Operation) {
 	r.running--
-	operation := r.operations[e.operation]
 	if operation.Delete {
 		r.limits.Routes--
 	}
@@ -185,8 +194,11 @@ func (r *replay) satisfy(i int) {
 	}
 }
 
-// raise stands for an operation in the event that ends the route quota.
-const raise = -1
+// These stand for an operation in the events that concern none.
+const (
+	raise   = -1
+	restart = -2
+)
 
 // event is an operation falling due, or ending.
 type event struct {

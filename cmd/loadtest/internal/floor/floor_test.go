@@ -38,6 +38,11 @@ func TestReplay(t *testing.T) {
 			limits:     Limits{Writes: ample, Slots: 9, RouteQuota: 1, RaisedAt: 99 * s},
 			starts:     []time.Duration{0, 99 * s},
 		},
+		"a restart fills the bucket": {
+			operations: slices.Repeat([]Operation{insert}, 3),
+			limits:     Limits{Writes: ratelimit.Budget{QPS: 0.1, Burst: 1}, Slots: 9, RestartAt: s},
+			starts:     []time.Duration{0, s, 11 * s},
+		},
 		"the first slot to come free": {
 			operations: []Operation{insert, {Takes: 3 * s}, insert, insert},
 			limits:     Limits{Writes: ample, Slots: 2},

@@ -18,7 +18,7 @@ import (
 func Floor(s scenario.Scenario) (*trial.Record, error) {
 	workload, operationTime := s.Workload(), s.OperationTime()
 	limits := floorLimits(s)
-	record := &trial.Record{End: workload.Lasts, Raised: s.RaiseAfter}
+	record := &trial.Record{End: workload.Lasts, Raised: s.RaiseAfter, Restarted: s.RestartAt}
 	var operations []floor.Operation
 	add := func(kind fakegce.OperationKind, node scenario.Node, due time.Duration) int {
 		record.Operations = append(record.Operations, trial.Operation{
@@ -72,7 +72,7 @@ func Floor(s scenario.Scenario) (*trial.Record, error) {
 
 func floorLimits(s scenario.Scenario) floor.Limits {
 	limits := floor.Limits{
-		RouteQuota: s.Quotas.Routes, RaisedAt: s.RaiseAfter,
+		RouteQuota: s.Quotas.Routes, RaisedAt: s.RaiseAfter, RestartAt: s.RestartAt,
 		WriteQuota: tighter(s.Quotas.Writes, s.Quotas.Shared), Project: leftOfShare(s),
 	}
 	for i := range s.Clusters {

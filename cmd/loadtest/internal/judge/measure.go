@@ -41,7 +41,7 @@ func (e evidence) measureNodes(figures figure.Set) {
 	used := map[netip.Prefix]bool{}
 	for _, node := range e.workload.Nodes {
 		reused := used[node.Range]
-		if used[node.Range] = true; node.Settled {
+		if used[node.Range] = true; node.Settled || node.Leaves != scenario.Never {
 			continue
 		}
 		at, ok := readyAt[node.Name]

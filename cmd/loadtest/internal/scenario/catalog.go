@@ -53,6 +53,13 @@ func oneCluster() []Scenario {
 			func(s *Scenario) { s.Nodes, s.RestartAt, s.HidesCreating = 600, 15*time.Second, true },
 			atMost(figure.AfterRestart, 10)),
 
+		define("restart-replaced", "The same with their Nodes replaced, so that the inserts' ranges are unknown",
+			func(s *Scenario) {
+				s.Story, s.Nodes, s.RestartAt, s.HidesCreating = ReplacedEarly, 200, replacedAfter, true
+				s.MinOperation, s.MaxOperation, s.Settings.Limits.Write.Burst = 8*time.Second, 12*time.Second, 200
+			},
+			atMost(figure.AfterRestart, 10)),
+
 		define("incident", "One quota for all methods, a hidden operation limit and a neighbour",
 			func(s *Scenario) {
 				s.MinOperation, s.MaxOperation = 8*time.Second, 12*time.Second

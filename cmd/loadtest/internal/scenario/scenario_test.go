@@ -95,6 +95,7 @@ func TestWorkloads(t *testing.T) {
 		"idle":                {0, 0, 2000},
 		"idle-20k":            {0, 0, 20000},
 		"many-slots":          {3000, 0, 3000},
+		"restart-replaced":    {400, 200, 400},
 		"restart":             {600, 0, 600},
 		"quota-raised":        {80, 0, 460},
 		"shared-four":         {2000, 0, 2000},

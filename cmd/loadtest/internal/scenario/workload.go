@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -17,10 +18,12 @@ const Never = time.Duration(math.MaxInt64)
 // Story is what happens to a cluster's nodes.
 type Story int
 
-// The stories. The first two begin with no route; the rest, with a settled cluster.
+// The stories. The first three begin with no route; the rest, with a settled cluster.
 const (
 	ColdStart Story = iota
 	LateProviderIDs
+	// ReplacedEarly replaces every node while the first inserts run.
+	ReplacedEarly
 	Join
 	JoinDuringCleanup
 	Churn
@@ -34,7 +37,7 @@ const (
 // Drifts reports whether the neighbour deletes routes.
 func (s Story) Drifts() bool { return s == SlowDrift || s == MassDrift }
 
-func (s Story) settled() bool { return s != ColdStart && s != LateProviderIDs }
+func (s Story) settled() bool { return s > ReplacedEarly }
 
 const (
 	// settling lets a controller finish its start-up. It is no multiple of ours or
@@ -42,6 +45,7 @@ const (
 	settling = 35 * time.Second
 
 	providerIDDelay = time.Minute
+	replacedAfter   = 5 * time.Second
 	cleanupHeadway  = time.Minute
 	churnPerMinute  = 0.05
 	steadyMinutes   = 5
@@ -122,15 +126,13 @@ func (s Scenario) clusterCIDR(i int) netip.Prefix {
 
 // MaxNodes returns the most nodes for which there are addresses and ranges.
 func (s Scenario) MaxNodes() int {
-	// The subnet has 65,536 addresses, and a spot wave needs a third more than its nodes.
-	most := 40000
+	// The subnet has 65,536 addresses, and some stories need new ones as they go.
+	growth := cmp.Or(map[Story]float64{SpotWave: 4.0 / 3, ReplacedEarly: 2}[s.Story], 1)
+	most := min(40000, int(65000/growth))
 	for i, cluster := range s.Clusters {
-		// Rounding, and a story's own joiner, take up to three more.
-		ranges := float64(int(1)<<(24-s.clusterCIDR(i).Bits()) - 3)
-		if s.Story == SpotWave {
-			ranges *= 0.75
-		}
-		most = min(most, int(ranges/cluster.Size))
+		// Rounding, and a story's own joiner, take up to three more ranges.
+		ranges := 1<<(24-s.clusterCIDR(i).Bits()) - 3
+		most = min(most, int(float64(ranges)/growth/cluster.Size))
 	}
 	return most
 }
@@ -171,6 +173,11 @@ func (r *roster) tell(story Story, count, deleted int, random *rand.Rand) {
 			if r.nodes[i].Loses = 0; story == SlowDrift {
 				r.nodes[i].Loses = time.Duration(n)*driftPeriod + within(driftPeriod/2)
 			}
+		}
+	case ReplacedEarly:
+		for i := range count {
+			r.nodes[i].Leaves = replacedAfter
+			r.join(replacedAfter)
 		}
 	case JoinDuringCleanup:
 		for i := range count {
