@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +30,8 @@ func (c *Controller) sweepRoutes(ctx context.Context) {
 // Nodes. A route that both plans would delete is proven, unless the brake holds it.
 func (c *Controller) sweep(ctx context.Context) error {
 	var before routetable.Sweep
-	c.do(func(now time.Time) { before = c.table.BeginSweep(now) })
+	var disputed map[netip.Prefix]bool
+	c.do(func(now time.Time) { before, disputed = c.table.BeginSweep(now), c.nodes.Disputed() })
 	suspected, outside := before.Suspected(c.options.Rules)
 	var unwanted map[string]bool
 	if len(suspected) > 0 {
@@ -44,12 +46,12 @@ func (c *Controller) sweep(ctx context.Context) error {
 		unwanted, _ = cluster.Orphans(c.options.Rules, fresh)
 		maps.DeleteFunc(unwanted, func(name string, _ bool) bool { return !suspected[name] })
 	}
-	ballots := before.Ballots(unwanted, outside)
+	ballots := before.Ballots(unwanted, outside, disputed)
 	held, err := cluster.HoldDeletes(ctx, c.options.Provider, c.options.Rules, ballots)
 	if err != nil {
 		c.run.log.Error(err, "Cannot list VMs; taking them all to exist")
 	}
-	if len(held) > 0 {
+	if maps.DeleteFunc(held, func(name string, _ bool) bool { return !unwanted[name] }); len(held) > 0 {
 		c.run.log.Error(nil, "The brake is on: no Node wants most of this cluster's routes, yet their VMs exist. Holding their deletes",
 			"held", len(held), "routes", len(ballots), "examples", sample(held), "remedy", liftBrake)
 	}

@@ -99,6 +99,17 @@ func (s *Set) Question(n *Node, now time.Time) {
 	}
 }
 
+// Disputed returns the ranges whose routes stay only because their Nodes are distrusted.
+func (s *Set) Disputed() map[netip.Prefix]bool {
+	disputed := map[netip.Prefix]bool{}
+	for n := range s.unfound {
+		for _, podRange := range n.spec.Ranges {
+			disputed[podRange] = disputed[podRange] || n.lookup.trust == distrusted
+		}
+	}
+	return disputed
+}
+
 // LookupDue returns when the next look-up is, or zero.
 func (s *Set) LookupDue() time.Time { return s.lookupDue }
 

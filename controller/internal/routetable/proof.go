@@ -1,6 +1,7 @@
 package routetable
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/routepace/routepace/controller/plan"
@@ -68,11 +69,12 @@ func (s Sweep) Suspected(rules plan.Rules) (suspected, outside map[string]bool) 
 }
 
 // Ballots returns the routes for the brake to count. Those that we are still
-// creating have no say.
-func (s Sweep) Ballots(unwanted, outside map[string]bool) (ballots []cluster.Ballot) {
+// creating have no say. One in a disputed range counts as unwanted, since the Nodes
+// of a wrong cluster would dispute many.
+func (s Sweep) Ballots(unwanted, outside map[string]bool, disputed map[netip.Prefix]bool) (ballots []cluster.Ballot) {
 	for _, route := range s.Input.Routes {
 		if then := s.entries[route.Name]; !outside[route.Name] && route.State != plan.Creating {
-			ballots = append(ballots, cluster.Ballot{Route: route.Route, Tenure: then.tenure, Unwanted: unwanted[route.Name], Held: then.proof.held})
+			ballots = append(ballots, cluster.Ballot{Route: route.Route, Tenure: then.tenure, Unwanted: unwanted[route.Name] || disputed[route.Range], Held: then.proof.held})
 		}
 	}
 	return ballots
