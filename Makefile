@@ -19,7 +19,7 @@ BINARIES := $(foreach platform,$(PLATFORMS),$(COMMANDS:%=$(OUT)/%_$(platform))) 
 IMAGES := $(PLATFORMS:%=$(OUT)/routepace-image_%.tar)
 
 # A test that forgets its fake must not find a real metadata server.
-test soak bench fuzz dist-test: export GCE_METADATA_HOST := 127.0.0.1:1
+test soak bench figures fuzz dist-test: export GCE_METADATA_HOST := 127.0.0.1:1
 
 .PHONY: help
 help: ## List the targets
@@ -50,6 +50,10 @@ soak: ## Simulate 10,000 random histories
 .PHONY: bench
 bench: ## Run the benchmarks
 	go test -run '^$$' -bench . -benchmem -timeout 0 $(PACKAGES)
+
+.PHONY: figures
+figures: ## Measure every load-test scenario beside the release, and rewrite docs/performance.md and its charts
+	go test ./cmd/loadtest -run '^TestScenarios$$' -count=1 -timeout 0 -publish
 
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME (30s)

@@ -19,6 +19,7 @@ import (
 	"github.com/routepace/routepace/cmd/loadtest/internal/report"
 	"github.com/routepace/routepace/cmd/loadtest/internal/scenario"
 	"github.com/routepace/routepace/cmd/loadtest/internal/trial"
+	"github.com/routepace/routepace/internal/release"
 )
 
 const (
@@ -43,6 +44,10 @@ func (c command) main(ctx context.Context, args []string) int {
 	o, err := parseOptions(args)
 	if errors.Is(err, pflag.ErrHelp) {
 		fmt.Fprint(c.stdout, usage())
+		return exitKept
+	}
+	if err == nil && o.version {
+		fmt.Fprintln(c.stdout, "loadtest", release.Version())
 		return exitKept
 	}
 	var result judge.Result

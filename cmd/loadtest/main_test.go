@@ -149,6 +149,10 @@ func TestBadValuesNameTheirFlag(t *testing.T) {
 	loadtest(t, "churn").want(t, exitNoRun, `unexpected argument "churn"`)
 }
 
+func TestVersionRunsNothing(t *testing.T) {
+	runCommand(t.Context(), nil, "--version").want(t, exitKept, "loadtest ")
+}
+
 func TestHelpListsTheScenarios(t *testing.T) {
 	o := loadtest(t, "--help")
 	for _, s := range scenario.All() {

@@ -22,10 +22,10 @@ type options struct {
 	// given reports whether a flag was on the command line.
 	given func(flag string) bool
 
-	speed               float64
-	deadline            time.Duration
-	baseline, json, log bool
-	report, kubeconfig  string
+	speed                        float64
+	deadline                     time.Duration
+	baseline, json, log, version bool
+	report, kubeconfig           string
 }
 
 // parseOptions reads the arguments twice, because the scenario decides the other flags' defaults.
@@ -95,6 +95,7 @@ func (o *options) flagGroups() []*pflag.FlagSet {
 	run.BoolVar(&o.baseline, "baseline", false, "Also run the stock controller, over a model of the stock GCP provider.")
 	run.BoolVar(&o.json, "json", false, "Print the result as JSON, and nothing else, on standard output.")
 	run.StringVar(&o.report, "report", "", "Write the result, with charts, to this HTML `file`. Implies --baseline.")
+	run.BoolVar(&o.version, "version", false, "Print the version, and exit.")
 	run.BoolVar(&o.log, "log", false, "Show the controllers' log on standard error. Its times are not life time.")
 	run.DurationVar(&o.deadline, "deadline", 0, "The life time by which all work must be done. 0 allows five minutes and three times what the limits need.")
 	run.StringVar(&o.kubeconfig, "kubeconfig", "", "Use the test cluster in this `file`, not the fake API server. It must have no Nodes; those that the test makes are removed.")

@@ -54,7 +54,7 @@ func buildRelease(tb testing.TB) testBinary {
 	run(root, "git", "archive", "--output", in("release.tar"), releasedCommit)
 	run(dir, "tar", "-xf", "release.tar")
 
-	for _, path := range []string{"cmd/loadtest", "test/fakegce", "test/fakekube"} {
+	for _, path := range []string{"cmd/loadtest", "internal/release", "test/fakegce", "test/fakekube"} {
 		must(os.RemoveAll(in(path)))
 		must(os.CopyFS(in(path), os.DirFS(filepath.Join(root, path))))
 	}
