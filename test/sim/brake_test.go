@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/routepace/routepace/test/fakegce"
@@ -25,6 +26,7 @@ func TestBrakeOnDeletes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
+				w.listEveryMinute()
 				w.settings.BrakeFraction = test.fraction
 				for i := 100; i < 100+test.orphans; i++ {
 					if w.orphan(podRange(i), nodeName(i)); test.vmsExist {
@@ -57,36 +59,193 @@ func TestBrakeOnDeletes(t *testing.T) {
 	}
 }
 
-func TestBrakeIsNotOutvoted(t *testing.T) {
-	plant := func(w *world, from, to int) {
-		for i := from; i < to; i++ {
-			w.cloud.PutRoute(w.node(i).stockRoute())
-		}
+// strand adds Nodes' routes and VMs, as a controller with another cluster's
+// kubeconfig finds them, and returns the Nodes that it cannot see.
+func (w *world) strand(from, to int) []recruit {
+	var nodes []recruit
+	for i := from; i < to; i++ {
+		node := w.node(i).markedReady()
+		w.cloud.PutRoute(node.stockRoute())
+		nodes = append(nodes, node)
 	}
-	for name, scene := range map[string]func(*world){
-		"by our own first creates": func(w *world) {
-			plant(w, 1000, 1020)
+	return nodes
+}
+
+func (w *world) heldDeletes() int { return int(w.metric("routepace_brake_held", "deletes")) }
+
+func TestBrakeIsNotOutvoted(t *testing.T) {
+	for name, scene := range map[string]func(*world) []recruit{
+		"by our own first creates": func(w *world) []recruit {
+			stranded := w.strand(1000, 1020)
 			w.pass(time.Minute)
 			w.joinNodes(0, 100)
 			w.start()
+			return stranded
 		},
-		"by routes that are too new to be trusted": func(w *world) {
-			plant(w, 1000, 1008)
-			w.pass(2 * time.Second)
-			plant(w, 1008, 1020)
+		"by those of our predecessor, which had the same wrong flags": func(w *world) []recruit {
+			stranded := w.strand(1000, 1020)
+			w.pass(time.Minute)
+			w.joinNodes(0, 100)
 			w.start()
+			w.allReadyWithin(time.Minute)
+			w.pass(10 * time.Minute)
+			w.restart()
+			return stranded
 		},
-		"by routes that are audited a batch at a time": func(w *world) {
+		"by routes that are too new to be trusted": func(w *world) []recruit {
+			stranded := w.strand(1000, 1008)
+			w.pass(2 * time.Second)
+			stranded = append(stranded, w.strand(1008, 1020)...)
+			w.start()
+			return stranded
+		},
+		"by routes that are audited a batch at a time": func(w *world) []recruit {
 			w.start()
 			w.pass(time.Second)
-			plant(w, 1000, 1100)
+			return w.strand(1000, 1100)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
-				scene(w)
+				w.listEveryMinute()
+				stranded := scene(w)
 				w.pass(5 * time.Minute)
 				equal(w, "deletes", w.calls(fakegce.RoutesDelete), 0)
+				equal(w, "held", w.heldDeletes(), len(stranded))
+				equal(w, "ready Nodes", w.readyNodes(), len(w.kube.Nodes()))
+				for _, node := range stranded {
+					w.cloud.RemoveVM(node.truth.vm.Ref())
+				}
+				w.routesWithin(2*time.Minute, len(w.kube.Nodes()))
+			})
+		})
+	}
+}
+
+func TestBrakeHoldsInASharedVPC(t *testing.T) {
+	for name, test := range map[string]struct {
+		vmsIn string
+		// firstRange is that of the other cluster's Nodes.
+		firstRange int
+	}{
+		"VMs in our project":          {serviceProject, 100},
+		"VMs in another":              {"third-project", 100},
+		"VMs in the host project":     {fakegce.DefaultProject, 100},
+		"Nodes that want their range": {"third-project", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.shareVPC()
+				w.cloud.AddProject("third-project", 43)
+				var vms []fakegce.VM
+				for i := range 30 {
+					node := w.newNode(fakegce.VM{Project: test.vmsIn, Name: nodeName(i)}, podRange(i))
+					w.cloud.PutRoute(node.addressRoute())
+					vms = append(vms, node.truth.vm)
+				}
+				w.pass(time.Minute)
+				for i := range 3 {
+					w.join(w.newNode(fakegce.VM{Project: serviceProject, Name: nodeName(100 + i)}, podRange(test.firstRange+i)))
+				}
+				w.start()
+				w.pass(15 * time.Minute)
+				equal(w, "deletes", w.calls(fakegce.RoutesDelete), 0)
+				equal(w, "held", w.heldDeletes(), 30)
+				for _, vm := range vms {
+					w.cloud.RemoveVM(vm.Ref())
+				}
+				w.routesWithin(12*time.Minute, 3)
+			})
+		})
+	}
+}
+
+func TestBrakeHoldsUntilTheLastNodeReturns(t *testing.T) {
+	simulate(t, func(w *world) {
+		away := w.strand(0, 30)
+		w.pass(time.Minute)
+		w.start()
+		w.pass(time.Minute)
+		for _, returning := range []int{16, 9, 4, 1} {
+			for _, node := range away[:returning] {
+				w.join(node)
+			}
+			away = away[returning:]
+			w.pass(11 * time.Minute)
+			equal(w, "held", w.heldDeletes(), len(away))
+		}
+		equal(w, "writes", w.writes(), 0)
+	})
+}
+
+func TestBrakeGaugeOfDeletesClears(t *testing.T) {
+	for name, recovery := range map[string]func(*world, recruit){
+		"the Nodes return":             func(w *world, r recruit) { w.join(r) },
+		"the VMs go":                   func(w *world, r recruit) { w.cloud.RemoveVM(r.truth.vm.Ref()) },
+		"someone deletes the routes":   func(w *world, r recruit) { w.deleteAs(operator, r.stockRoute().Name) },
+		"the routes go without a word": func(w *world, r recruit) { w.cloud.RemoveRoute(r.stockRoute().Name) },
+		"the Nodes return, skipped": func(w *world, r recruit) {
+			r.Spec.ProviderID, r.truth.skipped = "aws:///eu-west-1a/i-0abc", true
+			w.join(r)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.listEveryMinute()
+				stranded := w.strand(0, 30)
+				w.pass(time.Minute)
+				w.start()
+				w.pass(90 * time.Second)
+				equal(w, "held", w.heldDeletes(), 30)
+				for _, node := range stranded {
+					recovery(w, node)
+				}
+				w.within(150*time.Second, "the gauge clears", func() bool { return w.heldDeletes() == 0 })
+			})
+		})
+	}
+}
+
+func TestBrakeGaugeOfConditionsClears(t *testing.T) {
+	for name, fate := range map[string]func(*world){
+		"is deleted": func(w *world) { w.leave("node-0") },
+		"is skipped": func(w *world) { w.deselect("node-0") },
+		"has no VM":  func(*world) {},
+	} {
+		t.Run("the last Node "+name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.settings.NodeSelector = selector
+				for i := range 30 {
+					w.join(w.node(i).markedReady())
+				}
+				w.cloud.RemoveVM(fakegce.VMRef{Name: "node-0"})
+				w.start()
+				w.pass(4 * time.Second)
+				equal(w, "spared", w.metric("routepace_brake_held", "conditions") > 0, true)
+				fate(w)
+				w.pass(3 * time.Minute)
+				equal(w, "routes", len(w.cloud.Routes()), 29)
+				equal(w, "spared", w.metric("routepace_brake_held", "conditions"), 0)
+			})
+		})
+	}
+}
+
+func TestBrakeCatchesAWrongNameWhateverTheReason(t *testing.T) {
+	for _, reason := range []string{"RouteCreated", "CalicoIsUp", "CiliumIsUp", "FlannelIsUp", ""} {
+		t.Run(reason, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				for i := range 30 {
+					w.cloud.PutRoute(w.join(w.node(i).withCondition(v1.ConditionFalse, reason)).stockRoute())
+				}
+				w.pass(time.Minute)
+				w.settings.ClusterName = "prdo"
+				w.start()
+				w.pass(15 * time.Minute)
+				equal(w, "writes", w.writes(), 0)
+				equal(w, "patches", w.patches(), 0)
+				equal(w, "spared", w.metric("routepace_brake_held", "conditions"), 30)
+				w.wantLogged("The brake is on", `"prod"`)
 			})
 		})
 	}
@@ -149,6 +308,7 @@ func TestBrakeOnConditions(t *testing.T) {
 	})
 	t.Run("routes under another prefix", func(t *testing.T) {
 		simulate(t, func(w *world) {
+			w.listEveryMinute()
 			var first string
 			for i := range 30 {
 				route := w.join(w.node(i).markedReady()).stockRoute()

@@ -2,9 +2,12 @@ package sim
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/routepace/routepace/test/fakegce"
 )
 
 func equal[T comparable](w *world, what string, got, want T) {
@@ -41,6 +44,17 @@ func (w *world) allReadyWithin(limit time.Duration) {
 func (w *world) readyWithin(limit time.Duration, name string) {
 	w.t.Helper()
 	w.within(limit, name+" is ready", func() bool { return w.ready(name) })
+}
+
+func (w *world) routesWithin(limit time.Duration, routes int) {
+	w.t.Helper()
+	w.within(limit, fmt.Sprint("there are ", routes, " routes, all finished"), func() bool {
+		return len(w.cloud.Routes()) == routes && w.finishedRoutes() == routes
+	})
+}
+
+func (w *world) finishedRoutes() int {
+	return count(w.cloud.Routes(), func(route fakegce.Route) bool { return route.State == fakegce.Finished })
 }
 
 // wantMarked expects NoRouteCreated, with a message that holds the phrases.

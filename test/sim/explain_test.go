@@ -1,11 +1,13 @@
 package sim
 
 import (
+	"regexp"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/routepace/routepace/ratelimit"
 	"github.com/routepace/routepace/test/fakegce"
 )
 
@@ -71,4 +73,107 @@ func TestStallBeforeTheFirstList(t *testing.T) {
 		w.wantMarked("node-3", "compute.routes.list")
 		equal(w, "patches, none of them of a Node that may be working", w.patches(), 1)
 	})
+}
+
+func TestWaitForTokensNamesItsFlag(t *testing.T) {
+	for flag, scene := range map[string]func(*world){
+		"--route-poll-qps": func(w *world) {
+			w.settings.Limits.Poll = ratelimit.Budget{QPS: 0.01, Burst: 2}
+			w.deny(fakegce.OperationsList)
+			w.settle()
+			w.pass(5 * time.Minute)
+			w.joinNodes(0, 5)
+		},
+		"--route-read-qps": func(w *world) {
+			w.settings.Limits.Read = ratelimit.Budget{QPS: 0.02, Burst: 2}
+			w.inherit(0, 20)
+			for i := 20; i < 28; i++ {
+				w.join(w.node(i).markedReady()) // each takes a get before it may be marked
+			}
+			w.joinNodes(28, 29)
+			w.operationsTake(time.Second)
+			w.start()
+		},
+	} {
+		t.Run(flag, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				scene(w)
+				w.pass(25 * time.Second)
+				blamed := len(w.logged("Routing nodes", "the cloud's operations"))
+				w.pass(30 * time.Second)
+				equal(w, "operations that run", w.cloud.InFlight(), 0)
+				equal(w, "lines that blame them", len(w.logged("Routing nodes", "the cloud's operations")), blamed)
+				w.wantLogged("Routing nodes", flag)
+			})
+		})
+	}
+}
+
+func TestStallsMessageIsNotGivenToNewNodes(t *testing.T) {
+	wantNoDiagnosis := func(w *world, name string) {
+		w.t.Helper()
+		for w.join(w.newNode(fakegce.VM{Name: name}, podRange(100))); !w.ready(name); w.pass(100 * time.Millisecond) {
+			if message := w.condition(name).Message; containsAll(message, "progressed") || containsAll(message, "Check") {
+				w.t.Fatalf("a new Node was told %q", message)
+			}
+			if time.Since(w.kube.Node(name).CreationTimestamp.Time) > operationTime+3*time.Second {
+				w.t.Fatal("the new Node is late")
+			}
+		}
+	}
+	t.Run("while one operation hangs", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.operationsTake(fakegce.Forever)
+			w.joinNodes(0, 1)
+			w.start()
+			w.pass(3 * time.Minute)
+			equal(w, "stalls", len(w.events("RoutesStalled")), 1)
+			w.operationsTake(operationTime)
+			wantNoDiagnosis(w, "healthy")
+		})
+	})
+	t.Run("once the stall is over", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.deny(fakegce.OperationsList, fakegce.OperationsGet, fakegce.OperationsWait)
+			w.joinNodes(0, 1)
+			w.start()
+			w.pass(3 * time.Minute)
+			w.wantMarked("node-0", "compute.globalOperations.get")
+			w.deny()
+			w.allReadyWithin(30 * time.Second)
+			wantNoDiagnosis(w, "healthy")
+		})
+	})
+}
+
+func TestNodesBehindAClosedGateAreFailingAndPromisedNoTime(t *testing.T) {
+	for name, refusal := range map[string]*fakegce.Error{
+		"the route quota": fakegce.RouteQuotaExceeded(100),
+		"permissions":     fakegce.PermissionDenied("compute.routes.create", "projects/test-project"),
+		"a cloud outage":  fakegce.BackendError(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.setFault(func(r fakegce.Request) *fakegce.Fault {
+					if r.Method == fakegce.RoutesInsert && w.acceptedWrites() >= 100 {
+						return &fakegce.Fault{Err: refusal}
+					}
+					return nil
+				})
+				w.joinNodes(0, 150)
+				w.start()
+				w.pass(45 * time.Second)
+				equal(w, "failing Nodes", w.metric("routepace_nodes", "failing"), 50)
+				equal(w, "waiting Nodes", w.metric("routepace_nodes", "waiting"), 0)
+				w.wantLogged("Routing nodes", name)
+				if refusal.Kind == fakegce.RefusedRouteQuota {
+					estimate := regexp.MustCompile(`"timeLeft"="\d`)
+					equal(w, "lines with an estimate", count(w.logged("Routing nodes", name), estimate.MatchString), 0)
+				}
+				w.setFault(nil)
+				w.allReadyWithin(80 * time.Second)
+				equal(w, "failing Nodes afterwards", w.metric("routepace_nodes", "failing"), 0)
+			})
+		})
+	}
 }

@@ -42,20 +42,17 @@ var faults = func() map[string]fakegce.Fault {
 	return all
 }()
 
-func faultNames() []string { return slices.Sorted(maps.Keys(faults)) }
+var faultNames = slices.Sorted(maps.Keys(faults))
+
+// curses names the faults that can stay with one route for ever.
+var curses = []string{"503", "500 in the operation", "silence", "reset", "not ready", "resource rate in the operation", "hides a subnet", "denied"}
 
 // faultFor returns a step's fault, or nil if no controller could survive it.
 func faultFor(s step) *fakegce.Fault {
 	fault := faults[s.Fault]
 	fault.AfterEffect = s.AfterEffect && !fault.LandLate
-	if fault.Err == nil {
-		return &fault
-	}
-	switch kind := fault.Err.Kind; {
-	case s.Method == fakegce.RoutesGet && kind == fakegce.RefusedNotFound:
+	if s.Method == fakegce.RoutesGet && fault.Err != nil && fault.Err.Kind == fakegce.RefusedNotFound {
 		return nil // not a fault but a lie, from the last source that there is
-	case s.Method == fakegce.OperationsList && (kind == fakegce.RefusedPermission || kind == fakegce.RefusedInvalid):
-		return nil // routes are then taken as finished, which the docs say
 	}
 	return &fault
 }

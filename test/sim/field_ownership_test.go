@@ -198,6 +198,7 @@ func TestBadClusterNameIsOneErrorAtTheStart(t *testing.T) {
 
 func TestClusterWithTheSamePrefixKeepsItsRoutes(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		const prefix = "shoot--orchard-team--apple"
 		w.settings.ClusterName = prefix + "-one"
 		theirs := func(i int) {
@@ -217,6 +218,7 @@ func TestClusterWithTheSamePrefixKeepsItsRoutes(t *testing.T) {
 
 func TestFarawayRouteIsCheckedOnceANodeComesNear(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		far := netip.MustParsePrefix("192.168.7.0/24")
 		w.start()
 		w.pass(time.Second)
@@ -230,9 +232,8 @@ func TestFarawayRouteIsCheckedOnceANodeComesNear(t *testing.T) {
 
 func TestSharedVPCRoutesByAddress(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.cloud.AddProject("service-project", 42)
-		w.adjustGCE = func(o *gce.Options) { o.Project, o.NetworkProject = "service-project", fakegce.DefaultProject }
-		vm := func(name string) fakegce.VM { return fakegce.VM{Project: "service-project", Name: name} }
+		w.shareVPC()
+		vm := func(name string) fakegce.VM { return fakegce.VM{Project: serviceProject, Name: name} }
 		known := w.join(w.newNode(vm("known"), podRange(0)))
 		lookedUp := w.newNode(vm("looked-up"), podRange(1))
 		lookedUp.Spec.ProviderID, lookedUp.Status.Addresses = "", nil
@@ -263,6 +264,7 @@ func TestSharedVPCRoutesByAddress(t *testing.T) {
 
 func TestSecondControllerRaisesAWarning(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		w.inherit(0, 3)
 		w.start()
 		w.joinNodes(3, 5)

@@ -65,6 +65,7 @@ func TestInsertThatFindsItsNameTaken(t *testing.T) {
 
 func TestDeletedRouteIsBackWithinOnePeriod(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		nodes := w.inherit(0, 3)
 		w.start()
 		w.pass(time.Second)
@@ -90,6 +91,7 @@ func TestRepairGoesAheadOfNewNodes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
+				w.listEveryMinute()
 				w.settings.Limits.Write.QPS = 2
 				working := w.inherit(0, 1)[0]
 				w.start()
@@ -110,6 +112,7 @@ func TestRepairGoesAheadOfNewNodes(t *testing.T) {
 
 func TestRepairsThatAlwaysFailStarveNoNewNode(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		w.settings.Limits.Write.QPS = 1
 		broken := w.inherit(0, 100)
 		w.start()
@@ -143,6 +146,7 @@ func TestNodeIsNotMarkedForARouteThatMayBeGone(t *testing.T) {
 
 func TestHungGetDelaysNoOtherRepair(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		nodes := w.inherit(0, 30)
 		w.start()
 		w.pass(time.Second)
@@ -157,6 +161,7 @@ func TestHungGetDelaysNoOtherRepair(t *testing.T) {
 
 func TestStaleListsUndoNothing(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		w.inherit(0, 2)
 		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 50 * time.Second })
 		w.start()
@@ -176,6 +181,7 @@ func TestStaleListsUndoNothing(t *testing.T) {
 
 func TestListThatOverlapsOurWritesRaisesNoDoubt(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		w.inherit(0, 1)
 		w.start()
 		w.pass(time.Second)
@@ -202,6 +208,7 @@ func TestFirstListThatLacksARoute(t *testing.T) {
 
 func TestStaleNodeCacheDeletesNothing(t *testing.T) {
 	simulate(t, func(w *world) {
+		w.listEveryMinute()
 		w.inherit(0, 1)
 		w.start()
 		w.pass(time.Second)

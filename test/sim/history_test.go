@@ -2,49 +2,77 @@ package sim
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/routepace/routepace/test/fakegce"
 )
 
-// Histories are small and crowded, so that ranges and names collide all the time.
+// The crowd is a few Nodes on a few ranges, so that ranges and names collide all
+// the time. The herd keeps to ranges of its own and moves as one, and is large
+// enough for the brake.
 const (
-	historyNodes  = 6
-	historyRanges = 6
+	crowdNodes  = 6
+	crowdRanges = 6
+	herdNodes   = 24
 )
 
 // history is a world and all that happens in it. It is plain data, so it can be
 // printed, and shortened when it fails.
 type history struct {
-	Seed        int
-	Behavior    fakegce.Behavior
-	Quotas      fakegce.Quotas
-	SlowestOp   time.Duration
-	MaxInFlight int
-	SharedVPC   bool
-	Steps       []step
+	Seed     int
+	Behavior fakegce.Behavior
+	Quotas   fakegce.Quotas
+	Scene    scene
+	Steps    []step
+}
+
+// scene is what holds from the beginning of a history to its end.
+type scene struct {
+	SlowestOp, ClockSkew time.Duration
+	MaxInFlight          int
+	// BrokenLog names the fault of every list of operations, if there is one.
+	BrokenLog string
+	// PeriodGiven sets --route-reconciliation-period, and CNI has one insist throughout.
+	SharedVPC, Herd, PeriodGiven, CNI bool
 }
 
 type stepKind string
 
 const (
-	join       stepKind = "join"
-	leave      stepKind = "leave"
-	rejoin     stepKind = "leave and join as before"
-	replace    stepKind = "leave and hand the range on"
-	restart    stepKind = "kill and restart"
-	cloudFault stepKind = "cloud fault"
-	outage     stepKind = "cloud outage"
-	spendQuota stepKind = "neighbour spends the quota"
-	kubeFault  stepKind = "API server fault"
-	lagWatch   stepKind = "watch lags"
-	dropWatch  stepKind = "watch freezes, then expires"
-	loseRoute  stepKind = "route is deleted by hand"
-	plantRoute stepKind = "stray route appears"
-	meddle     stepKind = "condition is overwritten"
+	join        stepKind = "join"
+	leave       stepKind = "leave"
+	rejoin      stepKind = "leave and join as before"
+	replace     stepKind = "leave and hand the range on"
+	restart     stepKind = "kill and restart"
+	cloudFault  stepKind = "cloud fault"
+	outage      stepKind = "cloud outage"
+	logOutage   stepKind = "operations cannot be listed"
+	floodLog    stepKind = "neighbour floods the log"
+	spendQuota  stepKind = "neighbour spends the quota"
+	kubeFault   stepKind = "API server fault"
+	lagWatch    stepKind = "watch lags"
+	dropWatch   stepKind = "watch freezes, then expires"
+	loseRoute   stepKind = "route is deleted by hand"
+	plantRoute  stepKind = "stray route appears"
+	meddle      stepKind = "condition is overwritten"
+	cniInsists  stepKind = "a CNI insists"
+	herdHides   stepKind = "herd is gone at a restart"
+	herdLeaves  stepKind = "herd leaves"
+	herdReturns stepKind = "half the absent herd returns"
+	herdDies    stepKind = "half the absent herd loses its VMs"
+	herdIsCut   stepKind = "herd's routes are deleted"
+)
+
+// A kind comes up as often as it is listed.
+var (
+	crowdKinds = []stepKind{
+		join, join, join, join, join, join, leave, leave, leave, rejoin, rejoin, replace, replace, restart, restart,
+		cloudFault, cloudFault, cloudFault, cloudFault, cloudFault, outage, logOutage, floodLog, spendQuota,
+		kubeFault, lagWatch, dropWatch, loseRoute, loseRoute, plantRoute, meddle, cniInsists,
+	}
+	herdKinds = []stepKind{herdHides, herdHides, herdHides, herdLeaves, herdReturns, herdReturns, herdReturns, herdDies, herdIsCut}
 )
 
 // step is one event, and the time that passes after it. Each kind reads the
@@ -54,6 +82,11 @@ type step struct {
 	Node, Range int
 	// Wide doubles the range, so that it overlaps its neighbour.
 	Wide, OtherZone, NoProviderID, DualStack, VMGoes bool
+	// Unlogged drift leaves no operation behind.
+	Unlogged bool
+	// Curse names a fault that never ends: of the inserts of a Node that joins, or
+	// of the deletes of one that leaves.
+	Curse string
 
 	Fault       string
 	Method      fakegce.Method
@@ -67,104 +100,118 @@ type step struct {
 func (s step) String() string {
 	var details string
 	switch s.Kind {
-	case join, replace, plantRoute:
-		details = fmt.Sprintf("node-%d range=%d wide=%v otherZone=%v noProviderID=%v dualStack=%v", s.Node, s.Range, s.Wide, s.OtherZone, s.NoProviderID, s.DualStack)
-	case leave, rejoin, loseRoute, meddle:
-		details = fmt.Sprintf("node-%d vmGoes=%v", s.Node, s.VMGoes)
+	case join, replace:
+		details = fmt.Sprintf("node-%d range=%d wide=%v otherZone=%v noProviderID=%v dualStack=%v vmGoes=%v curse=%q afterEffect=%v",
+			s.Node, s.Range, s.Wide, s.OtherZone, s.NoProviderID, s.DualStack, s.VMGoes, s.Curse, s.AfterEffect)
+	case leave:
+		details = fmt.Sprintf("node-%d vmGoes=%v curse=%q", s.Node, s.VMGoes, s.Curse)
+	case rejoin:
+		details = fmt.Sprintf("node-%d after %v", s.Node, s.absence())
+	case meddle:
+		details = fmt.Sprintf("node-%d status=%q", s.Node, s.status())
+	case loseRoute, plantRoute:
+		details = fmt.Sprintf("%s unlogged=%v", s.podRange(), s.Unlogged)
 	case cloudFault:
 		details = fmt.Sprintf("%s on %s afterEffect=%v times=%d", s.Fault, s.Method, s.AfterEffect, s.Times)
 	case kubeFault:
 		details = fmt.Sprintf("for %v afterEffect=%v", s.Lasts, s.AfterEffect)
-	case restart, outage, lagWatch, dropWatch:
+	case restart, outage, logOutage, lagWatch, dropWatch, cniInsists, herdIsCut:
 		details = fmt.Sprint("for ", s.Lasts)
-	case spendQuota:
+	case spendQuota, floodLog, herdHides, herdLeaves, herdReturns, herdDies:
 	}
 	return fmt.Sprintf("%s %s, then %v", s.Kind, details, s.Then)
 }
 
 func (h history) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "seed %d: operations up to %v, %d slots, Shared VPC %v\n  %+v\n  %+v\n", h.Seed, h.SlowestOp, h.MaxInFlight, h.SharedVPC, h.Quotas, h.Behavior)
+	fmt.Fprintf(&b, "seed %d: %+v\n  %+v\n  %+v\n", h.Seed, h.Scene, h.Quotas, h.Behavior)
 	for i, s := range h.Steps {
 		fmt.Fprintf(&b, "  %2d. %s\n", i+1, s)
 	}
 	return b.String()
 }
 
-// evenly picks without rapid's bias towards the first values.
-func evenly[T any](t *rapid.T, label string, values ...T) T {
-	index := 0
-	for range 8 {
-		if index *= 2; rapid.Bool().Draw(t, label) {
-			index++
-		}
+type dice struct{ *rand.Rand }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+func pick[T any](d dice, values ...T) T { return values[d.IntN(len(values))] }
+
+// rarely picks one time in n, and otherwise gives the zero value.
+func rarely[T any](d dice, n int, values ...T) (value T) {
+	if d.oneIn(n) {
+		value = pick(d, values...)
 	}
-	return values[index%len(values)]
+	return value
 }
-
-func oneIn(t *rapid.T, label string, n int) bool {
-	return evenly(t, label, append(make([]bool, n-1), true)...)
-}
-
-func upTo(t *rapid.T, label string, n int) int {
-	values := make([]int, n)
-	for i := range values {
-		values[i] = i
-	}
-	return evenly(t, label, values...)
-}
-
-var steps = rapid.Custom(func(t *rapid.T) step {
-	const ms, s = time.Millisecond, time.Second
-	return step{
-		Kind: evenly(t, "kind", join, join, join, join, join, leave, leave, rejoin, replace, replace, restart, restart,
-			cloudFault, cloudFault, cloudFault, cloudFault, outage, spendQuota, kubeFault, lagWatch, dropWatch, loseRoute, plantRoute, meddle),
-		Node:         upTo(t, "node", historyNodes),
-		Range:        upTo(t, "range", historyRanges),
-		Wide:         oneIn(t, "wide", 8),
-		OtherZone:    oneIn(t, "otherZone", 4),
-		NoProviderID: oneIn(t, "noProviderID", 5),
-		DualStack:    oneIn(t, "dualStack", 6),
-		VMGoes:       oneIn(t, "vmGoes", 2),
-		Fault:        evenly(t, "fault", faultNames()...),
-		Method: evenly(t, "method", fakegce.RoutesInsert, fakegce.RoutesInsert, fakegce.RoutesInsert, fakegce.RoutesDelete, fakegce.RoutesDelete,
-			fakegce.RoutesGet, fakegce.RoutesList, fakegce.OperationsList, fakegce.OperationsWait, fakegce.InstancesAggregatedList),
-		AfterEffect: oneIn(t, "afterEffect", 2),
-		Times:       evenly(t, "times", 1, 1, 2, 5),
-		Lasts:       evenly(t, "lasts", 0, 2*s, 10*s, 40*s, 100*s),
-		Then:        evenly(t, "then", 0, 0, 10*ms, 30*ms, 200*ms, s, 2*s, 5*s, 10*s, 30*s, 65*s),
-	}
-})
-
-var histories = rapid.Custom(func(t *rapid.T) history {
-	coin := func(label string) bool { return oneIn(t, label, 2) }
-	hidden := coin("unfinished inserts are hidden")
-	return history{
-		Behavior: fakegce.Behavior{
-			HideQuotaLimit:        coin("HideQuotaLimit"),
-			PluralMetadata:        coin("PluralMetadata"),
-			RouteQuotaInOperation: coin("RouteQuotaInOperation"),
-			ConflictInOperation:   coin("ConflictInOperation"),
-			NotFoundInOperation:   coin("NotFoundInOperation"),
-			BusyNameNotReady:      coin("BusyNameNotReady"),
-			RerunFailedRequestID:  coin("RerunFailedRequestID"),
-			UnlistCreating:        hidden,
-			GetMissesCreating:     hidden && coin("GetMissesCreating"),
-			UnlistDeleting:        coin("UnlistDeleting"),
-			MissingNextHop:        fakegce.MissingNextHop(upTo(t, "MissingNextHop", 4)),
-			Wait:                  evenly(t, "Wait", fakegce.WaitToDeadline, fakegce.WaitToDeadline, fakegce.WaitNotAtAll, fakegce.WaitRandomly),
-			RouteListLag:          evenly(t, "RouteListLag", 0, 5*time.Second, 45*time.Second),
-		},
-		Quotas:      fakegce.Quotas{Reads: 600, Writes: 600, Operations: evenly(t, "operation limit", 0, 0, 0, 2), Routes: evenly(t, "route quota", 0, 0, 0, 7)},
-		SlowestOp:   evenly(t, "slowest operation", 100*time.Millisecond, 5*time.Second, 25*time.Second, 50*time.Second),
-		MaxInFlight: evenly(t, "slots", 1, 3, 200, 200),
-		SharedVPC:   oneIn(t, "Shared VPC", 6),
-		Steps:       rapid.SliceOfN(steps, 25, 50).Draw(t, "steps"),
-	}
-})
 
 func historyOf(seed int) history {
-	h := histories.Example(seed)
-	h.Seed = seed
+	const ms, s = time.Millisecond, time.Second
+	d := dice{rand.New(rand.NewPCG(uint64(seed), 0))}
+	hidden := d.oneIn(2)
+	h := history{
+		Seed: seed,
+		Behavior: fakegce.Behavior{
+			HideQuotaLimit:         d.oneIn(2),
+			PluralMetadata:         d.oneIn(2),
+			RouteQuotaInOperation:  d.oneIn(2),
+			ConflictInOperation:    d.oneIn(2),
+			NotFoundInOperation:    d.oneIn(2),
+			BusyNameNotReady:       d.oneIn(2),
+			RerunFailedRequestID:   d.oneIn(2),
+			UnlistCreating:         hidden,
+			GetMissesCreating:      hidden && d.oneIn(2),
+			UnlistDeleting:         d.oneIn(2),
+			MissingNextHop:         fakegce.MissingNextHop(d.IntN(4)),
+			Wait:                   pick(d, fakegce.WaitToDeadline, fakegce.WaitToDeadline, fakegce.WaitNotAtAll, fakegce.WaitRandomly),
+			RouteListLag:           pick(d, 0, 5*s, 45*s),
+			OperationListLag:       pick(d, 0, s, listLag),
+			OperationListLagVaries: d.oneIn(2),
+		},
+		Quotas: fakegce.Quotas{Reads: 600, Writes: 600, Operations: rarely(d, 4, 2), Routes: rarely(d, 4, 7)},
+		Scene: scene{
+			SlowestOp:   pick(d, 100*ms, 5*s, 25*s, 50*s),
+			ClockSkew:   pick(d, 0, s, -s, 10*time.Minute, -10*time.Minute),
+			MaxInFlight: pick(d, 1, 3, 200, 200, 200),
+			BrokenLog:   rarely(d, 4, "denied", "denied", "503", "silence"),
+			SharedVPC:   d.oneIn(6),
+			Herd:        d.oneIn(4),
+			PeriodGiven: d.oneIn(4),
+			CNI:         d.oneIn(10),
+		},
+	}
+	if h.Scene.Herd && h.Quotas.Routes > 0 {
+		h.Quotas.Routes += herdNodes
+	}
+	for range 25 + d.IntN(26) {
+		kinds := crowdKinds
+		if h.Scene.Herd && d.oneIn(6) {
+			kinds = herdKinds
+		}
+		h.Steps = append(h.Steps, d.step(kinds))
+	}
 	return h
+}
+
+func (d dice) step(kinds []stepKind) step {
+	const ms, s = time.Millisecond, time.Second
+	return step{
+		Kind:         pick(d, kinds...),
+		Node:         d.IntN(crowdNodes),
+		Range:        d.IntN(crowdRanges),
+		Wide:         d.oneIn(8),
+		OtherZone:    d.oneIn(4),
+		NoProviderID: d.oneIn(5),
+		DualStack:    d.oneIn(6),
+		VMGoes:       d.oneIn(2),
+		Unlogged:     d.oneIn(4),
+		Curse:        rarely(d, 12, curses...),
+		Fault:        pick(d, faultNames...),
+		Method: pick(d, fakegce.RoutesInsert, fakegce.RoutesInsert, fakegce.RoutesInsert, fakegce.RoutesDelete, fakegce.RoutesDelete, fakegce.RoutesDelete,
+			fakegce.RoutesGet, fakegce.RoutesList, fakegce.OperationsList, fakegce.OperationsWait, fakegce.InstancesAggregatedList),
+		AfterEffect: d.oneIn(2),
+		Times:       pick(d, 1, 1, 2, 5),
+		Lasts:       pick(d, 0, 2*s, 10*s, 40*s, 100*s),
+		Then:        pick(d, 0, 0, 10*ms, 30*ms, 200*ms, s, 2*s, 5*s, 10*s, 30*s, 65*s),
+	}
 }

@@ -32,6 +32,10 @@ type member struct {
 	born   time.Time
 	// skipped Nodes are not the controller's to touch.
 	skipped bool
+	// unroutable Nodes claim a range that must get no route. They may be told so.
+	unroutable bool
+	// calledReady is when the controller last said that the Node was ready.
+	calledReady time.Time
 	// seenBy is when the controller must have heard of the Node.
 	seenBy time.Time
 	// lacked is set if the Node has been without its routes since it was last called ready.
@@ -53,6 +57,7 @@ func (m *member) servedBy(route fakegce.Route) bool {
 type knownRoute struct {
 	fakegce.Route
 	operation string // the last that changed it
+	accepted  time.Time
 	// planted is set while the controller cannot be expected to know of the route.
 	planted bool
 	// vouched is set once the controller must know that the route is finished.
@@ -63,17 +68,34 @@ type knownRoute struct {
 	noticed time.Time
 	// placeless is when a controller started that could not learn the route's range.
 	placeless time.Time
-	// deleteSent is when the latest delete, whose request ID is deleteID, was first sent.
-	deleteID   string
-	deleteSent time.Time
+	// hiddenUntil is until when a controller that has just started may not know of it.
+	hiddenUntil time.Time
+	// deletes holds every attempt at deleting the route, replays too.
+	deletes []attempt
+}
+
+// attempt is a request, which a fault may hold on its way.
+type attempt struct{ sent, lands time.Time }
+
+// deleteSent returns when the delete that lands at this instant was sent.
+func (k *knownRoute) deleteSent() time.Time {
+	now := time.Now()
+	for _, a := range k.deletes {
+		if a.lands.Equal(now) {
+			return a.sent
+		}
+	}
+	return now
 }
 
 // referee checks the promises at the instant of each change.
 type referee struct {
 	mu      sync.Mutex
 	members map[string]*member
-	gone    []*member
 	routes  map[string]*knownRoute
+	// gone holds the Nodes that have left.
+	membersBy, gone index[*member]
+	routesBy        index[*knownRoute]
 	// vanished holds the routes that were taken away behind the controller's back,
 	// until it writes on their range again.
 	vanished []fakegce.Route
@@ -84,11 +106,20 @@ type referee struct {
 	insertSent map[string]time.Time
 	// controller is the latest one's name in the ledger, once there has been one.
 	controller string
-	broken     []string
+	// unlisted holds the routes that only the list of operations can show to the
+	// latest controller, until it has sent its first insert.
+	unlisted []*knownRoute
+	// braked holds the ranges whose routes the brake must keep.
+	braked map[netip.Prefix]bool
+	broken []string
 }
 
 func newReferee() *referee {
-	return &referee{members: map[string]*member{}, routes: map[string]*knownRoute{}, insertSent: map[string]time.Time{}}
+	return &referee{
+		members: map[string]*member{}, routes: map[string]*knownRoute{},
+		membersBy: index[*member]{}, gone: index[*member]{}, routesBy: index[*knownRoute]{},
+		insertSent: map[string]time.Time{}, braked: map[netip.Prefix]bool{},
+	}
 }
 
 func (r *referee) locked(f func()) {
@@ -101,13 +132,28 @@ func (r *referee) foul(format string, args ...any) {
 	r.broken = append(r.broken, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
+func (r *referee) fouled() (fouled bool) {
+	r.locked(func() { fouled = len(r.broken) > 0 })
+	return fouled
+}
+
 // started notes a new controller, which can learn of every operation that has ended.
 func (r *referee) started(caller string, behavior fakegce.Behavior) {
 	r.locked(func() {
-		r.controller, r.misreported = caller, nil
+		r.controller, r.misreported, r.unlisted = caller, nil, nil
 		for _, route := range r.routes {
 			route.vouched = route.State == fakegce.Finished && !route.planted
 			route.placeless = time.Time{}
+			shown := route.accepted
+			if behavior.UnlistCreating {
+				shown = route.FinishedAt
+			}
+			if shown.IsZero() || time.Since(shown) < behavior.RouteListLag {
+				r.unlisted = append(r.unlisted, route)
+				if time.Since(route.accepted) < behavior.OperationListLag {
+					route.hiddenUntil = time.Now().Add(2 * listLag)
+				}
+			}
 			if behavior.UnlistCreating && route.State == fakegce.Creating && !r.namedAfterMember(route.Route) {
 				route.placeless = time.Now()
 			}
@@ -126,7 +172,11 @@ func (r *referee) namedAfterMember(route fakegce.Route) bool {
 
 func (r *referee) joined(m *member) {
 	r.locked(func() {
+		if old := r.members[m.name]; old != nil {
+			r.membersBy.remove(old, old.ranges...)
+		}
 		r.members[m.name] = m
+		r.membersBy.add(m, m.ranges...)
 		m.lacked = r.whyNotRouted(m, false) != "" || r.anyInDoubt(m) || overlap(m.ranges, r.misreported)
 	})
 }
@@ -135,8 +185,9 @@ func (r *referee) left(name string) {
 	r.locked(func() {
 		m := r.members[name]
 		delete(r.members, name)
-		r.gone = append(r.gone, m)
-		for _, route := range r.routes {
+		r.membersBy.remove(m, m.ranges...)
+		r.gone.add(m, m.ranges...)
+		for route := range r.routesBy.near(m.ranges...) {
 			if m.servedBy(route.Route) {
 				route.idleSince = time.Now()
 			}
@@ -147,8 +198,8 @@ func (r *referee) left(name string) {
 // anyInDoubt reports whether the controller has reason not to count on a route
 // that serves the Node.
 func (r *referee) anyInDoubt(m *member) bool {
-	for _, route := range r.routes {
-		doomed := route.deleteID != "" || !route.idleSince.IsZero() && time.Since(route.idleSince) > time.Second
+	for route := range r.routesBy.near(m.ranges...) {
+		doomed := len(route.deletes) > 0 || !route.idleSince.IsZero() && time.Since(route.idleSince) > time.Second
 		if (!route.vouched || doomed) && m.servedBy(route.Route) {
 			return true
 		}
@@ -164,7 +215,7 @@ func (r *referee) whyNotRouted(m *member, excuses bool) string {
 	}
 	for _, podRange := range m.ranges {
 		routed := excuses && slices.ContainsFunc(r.vanished, func(route fakegce.Route) bool { return route.Dest == podRange && m.reachedBy(route) })
-		for _, route := range r.routes {
+		for route := range r.routesBy.near(podRange) {
 			switch {
 			case !route.Dest.Overlaps(podRange) || !ours(route.Route):
 			case route.Dest == podRange && m.reachedBy(route.Route):
@@ -189,15 +240,17 @@ func (r *referee) patched(old, updated *v1.Node) {
 		return // the test is replacing the Node at this very instant
 	}
 	switch {
+	case m.unroutable && !rig.Ready(updated):
+	case m.skipped && rig.Condition(old).Reason == "NoRouteCreated" && rig.Condition(updated).Status == "":
 	case m.skipped || len(m.ranges) == 0:
 		r.foul("Node %s has no range for us to route, but was patched", m.name)
 	case rig.Ready(updated):
 		if why := r.whyNotRouted(m, true); why != "" {
 			r.foul("promise 2: Node %s was called ready, but %s", m.name, why)
 		}
-		m.lacked = r.whyNotRouted(m, false) != ""
+		m.lacked, m.calledReady = r.whyNotRouted(m, false) != "", time.Now()
 		r.misreported = slices.DeleteFunc(r.misreported, func(p netip.Prefix) bool { return slices.ContainsFunc(m.ranges, p.Overlaps) })
-		for _, route := range r.routes {
+		for route := range r.routesBy.near(m.ranges...) {
 			route.vouched = route.vouched || m.servedBy(route.Route)
 		}
 	case rig.Condition(old).Status != v1.ConditionTrue && !m.lacked && !r.contested(m):
@@ -207,7 +260,7 @@ func (r *referee) patched(old, updated *v1.Node) {
 }
 
 func (r *referee) contested(m *member) bool {
-	for _, other := range r.members {
+	for other := range r.membersBy.near(m.ranges...) {
 		if other != m && overlap(m.ranges, other.ranges) {
 			return true
 		}
@@ -222,8 +275,13 @@ func overlap(a, b []netip.Prefix) bool {
 // requested notes the arrival of a call, before its fault, if any, can delay it.
 func (r *referee) requested(request fakegce.Request, fault *fakegce.Fault) {
 	r.locked(func() {
-		if request.Method == fakegce.RoutesInsert {
-			r.insertSent[request.Route] = time.Now()
+		switch {
+		case request.Method == fakegce.RoutesInsert:
+			r.insertSent[request.Route], r.unlisted = time.Now(), nil
+		case request.Method == fakegce.OperationsList && fault != nil:
+			for _, route := range r.unlisted {
+				route.planted, route.vouched = true, false
+			}
 		}
 		route := r.routes[request.Route]
 		if request.Method != fakegce.RoutesDelete || route == nil {
@@ -232,10 +290,11 @@ func (r *referee) requested(request fakegce.Request, fault *fakegce.Fault) {
 		if fault != nil && fault.AfterEffect && (fault.Err != nil || fault.FailOperation != nil) {
 			r.misreported = append(r.misreported, route.Dest)
 		}
-		if route.deleteID == request.RequestID {
-			return
+		sent := attempt{time.Now(), time.Now()}
+		if fault != nil && !fault.AfterEffect {
+			sent.lands = sent.lands.Add(fault.Delay)
 		}
-		route.deleteID, route.deleteSent = request.RequestID, time.Now()
+		route.deletes = append(route.deletes, sent)
 		if m := r.userOf(route.Route); m != nil {
 			m.lacked = true // as far as the controller can know
 			// A patch that left after this delete can arrive before it.
@@ -256,7 +315,7 @@ func (r *referee) routeChanged(event fakegce.Event) {
 	posthumous := event.Caller != r.controller
 	switch event.Kind {
 	case fakegce.RoutePut:
-		known = &knownRoute{planted: r.controller != "", vouched: r.controller == "", idleSince: r.idleSince(route)}
+		known = &knownRoute{accepted: event.Time, planted: r.controller != "", vouched: r.controller == "", idleSince: r.idleSince(route)}
 	case fakegce.RouteRemoved:
 		if r.controller != "" {
 			r.vanished = append(r.vanished, route)
@@ -265,7 +324,7 @@ func (r *referee) routeChanged(event fakegce.Event) {
 		if route.State == fakegce.Absent {
 			return
 		}
-		known = &knownRoute{planted: posthumous, idleSince: r.idleSince(route)}
+		known = &knownRoute{accepted: event.Time, planted: posthumous, idleSince: r.idleSince(route)}
 		if !posthumous {
 			r.judgeInsert(route)
 		}
@@ -286,13 +345,17 @@ func (r *referee) routeChanged(event fakegce.Event) {
 			return // the operation was accepted only to fail, or its route has drifted
 		}
 	}
+	if old := r.routes[route.Name]; old != nil {
+		r.routesBy.remove(old, old.Dest)
+	}
 	if route.State == fakegce.Absent {
 		delete(r.routes, route.Name)
 	} else {
 		known.Route, known.operation = route, event.Operation
 		r.routes[route.Name] = known
+		r.routesBy.add(known, route.Dest)
 	}
-	for _, m := range r.members {
+	for m := range r.membersBy.near(route.Dest) {
 		if !m.lacked && slices.ContainsFunc(m.ranges, route.Dest.Overlaps) {
 			m.lacked = r.whyNotRouted(m, false) != ""
 		}
@@ -300,7 +363,7 @@ func (r *referee) routeChanged(event fakegce.Event) {
 }
 
 func (r *referee) userOf(route fakegce.Route) *member {
-	for _, m := range r.members {
+	for m := range r.membersBy.near(route.Dest) {
 		if m.servedBy(route) {
 			return m
 		}
@@ -308,11 +371,27 @@ func (r *referee) userOf(route fakegce.Route) *member {
 	return nil
 }
 
+func (r *referee) inUse(route fakegce.Route) (used bool) {
+	r.locked(func() { used = r.userOf(route) != nil })
+	return used
+}
+
+// hasRoutes reports whether each of a Node's ranges has a route to it, whatever else covers them.
+func (r *referee) hasRoutes(m *member) bool {
+	served := map[netip.Prefix]bool{}
+	for route := range r.routesBy.near(m.ranges...) {
+		if m.servedBy(route.Route) {
+			served[route.Dest] = true
+		}
+	}
+	return len(served) == len(m.ranges)
+}
+
 // idleSince takes a new route for idle if it was made for a Node that has left,
 // even if one that the controller has yet to hear of has taken that Node's place.
 func (r *referee) idleSince(route fakegce.Route) time.Time {
 	now, user := time.Now(), r.userOf(route)
-	if user == nil || user.seenBy.After(now) && slices.ContainsFunc(r.gone, func(m *member) bool { return m.servedBy(route) }) {
+	if user == nil || user.seenBy.After(now) && slices.ContainsFunc(slices.Collect(r.gone.near(route.Dest)), func(m *member) bool { return m.servedBy(route) }) {
 		return now
 	}
 	return time.Time{}
@@ -322,12 +401,12 @@ func (r *referee) judgeInsert(route fakegce.Route) {
 	if !ours(route) || route.Priority != 1000 || (route.Description == "k8s-node-route-ip") != route.NextHopIP.IsValid() {
 		r.foul("promise 6: route %+v is not as stock writes it", route)
 	}
-	for _, other := range r.routes {
+	for other := range r.routesBy.near(route.Dest) {
 		sameHop := other.Dest == route.Dest && other.NextHopVM == route.NextHopVM && other.NextHopIP == route.NextHopIP
-		unknown := other.planted || other.noticed.After(r.insertSent[route.Name])
+		unknown := other.planted || latest(other.noticed, other.hiddenUntil).After(r.insertSent[route.Name])
 		// Creates wait a minute at most for a route that could be anywhere.
-		unknown = unknown || !other.placeless.IsZero() && time.Since(other.placeless) >= time.Minute && other.deleteID == ""
-		if ours(other.Route) && other.Dest.Overlaps(route.Dest) && !unknown && !sameHop {
+		unknown = unknown || !other.placeless.IsZero() && time.Since(other.placeless) >= time.Minute && len(other.deletes) == 0
+		if other.Dest.Overlaps(route.Dest) && !unknown && !sameHop && ours(other.Route) {
 			r.foul("promise 2: route %s for %s was created while route %s for %s is %s", route.Name, route.Dest, other.Name, other.Dest, other.State)
 		}
 	}
@@ -338,9 +417,14 @@ func (r *referee) judgeDelete(route *knownRoute) {
 	if !ours(route.Route) {
 		r.foul("promise 4: route %s is someone else's, but was deleted", route.Name)
 	}
-	for _, m := range r.members {
-		// A Node that has only just taken over an idle route can lose the race for it.
-		unheardOf := !route.idleSince.IsZero() && m.seenBy.After(route.deleteSent)
+	if r.braked[route.Dest] {
+		r.foul("promise 4: the brake should have held route %s, but it was deleted", route.Name)
+	}
+	sent := route.deleteSent()
+	for m := range r.membersBy.near(route.Dest) {
+		// A Node that has only just taken over an idle route can lose the race for
+		// it, but must not be called ready while the delete is on its way.
+		unheardOf := !route.idleSince.IsZero() && m.seenBy.After(sent) && !m.calledReady.After(sent)
 		if m.servedBy(route.Route) && !unheardOf && !r.yieldsToOlder(m, route.Dest) {
 			r.foul("promise 4: route %s serves Node %s, but was deleted", route.Name, m.name)
 		}
@@ -349,7 +433,7 @@ func (r *referee) judgeDelete(route *knownRoute) {
 
 // yieldsToOlder is promise 4's one exception.
 func (r *referee) yieldsToOlder(m *member, podRange netip.Prefix) bool {
-	for _, route := range r.routes {
+	for route := range r.routesBy.near(podRange) {
 		if older := r.userOf(route.Route); older != nil && older != m && route.Dest.Overlaps(podRange) && !older.born.After(m.born) {
 			return true
 		}
@@ -365,7 +449,7 @@ func (r *referee) judgeBudget(calls []fakegce.Call, reads, writes float64) {
 	}
 	windows, spent := map[spender][]fakegce.Call{}, map[spender]int{}
 	for _, call := range calls {
-		if call.Caller == fakegce.Neighbour {
+		if !byController(call.Caller) {
 			continue
 		}
 		who, budget := spender{call.Caller, call.Group == fakegce.GlobalWrites}, reads

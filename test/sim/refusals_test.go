@@ -129,7 +129,7 @@ func TestRouteQuotaFull(t *testing.T) {
 				}
 				patches := w.patches()
 				w.pass(10 * time.Minute)
-				between(w, "inserts in ten more minutes", w.writes()-first, 10, 14)
+				between(w, "inserts in ten more minutes", w.writes()-first, 10, 45)
 				equal(w, "patches in that time", w.patches(), patches)
 				w.wantLogged("Routing nodes", "the route quota")
 

@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
 	"net/netip"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -29,6 +31,12 @@ import (
 
 var verbose = flag.Bool("story", false, "print the log and every change, also of tests that pass")
 
+func TestMain(m *testing.M) {
+	// The heap is small and all garbage, so the default would spend a third of the time collecting.
+	debug.SetGCPercent(800)
+	m.Run()
+}
+
 var clusterCIDR = netip.MustParsePrefix("10.64.0.0/10")
 
 func podRange(i int) netip.Prefix { return rig.PodRange(clusterCIDR, i) }
@@ -44,8 +52,10 @@ type world struct {
 	cloud     *fakegce.Server
 	kube      *fakekube.Cluster
 	referee   *referee
+	cni       *cni
 	settings  setup.Settings
 	adjustGCE func(*gce.Options)
+	sabotage  func(*rig.Config)
 	// watchDelay is how long a new Node may take to reach the controller.
 	watchDelay time.Duration
 
@@ -80,13 +90,16 @@ func newWorld(t *testing.T, config fakegce.Config) *world {
 	w := &world{t: t, cloud: fakegce.New(config), kube: fakekube.New(), referee: newReferee(), settings: setup.Defaults(), watchDelay: time.Second}
 	w.settings.ClusterName, w.settings.ClusterCIDR = "prod", clusterCIDR.String()+",fd00:64::/48"
 	w.cloud.SetObserver(func(event fakegce.Event) {
-		w.tell("cloud: %s %s %s via %s%v", event.Kind, event.Route.Name, event.Route.Dest, event.Route.NextHopVM.Name, event.Route.NextHopIP)
+		hop := cmp.Or(event.Route.NextHopVM.Name, event.Route.NextHopIP.String())
+		w.tell("cloud: %s %s %s via %s %s", event.Kind, event.Route.Name, event.Route.Dest, hop, event.Caller)
 		w.referee.routeChanged(event)
 	})
 	w.kube.SetObserver(func(old, updated *v1.Node) {
 		w.tell("kube: %s is %s: %s", updated.Name, rig.Condition(updated).Reason, rig.Condition(updated).Message)
 		w.referee.patched(old, updated)
+		w.cni.saw(updated.Name)
 	})
+	w.cni = &cni{world: w}
 	w.setFault(nil)
 	return w
 }
@@ -95,6 +108,7 @@ func newWorld(t *testing.T, config fakegce.Config) *world {
 // returns the promises that were broken.
 func (w *world) close() []string {
 	w.stop()
+	w.cni.insist(false)
 	w.cloud.Close()
 	w.kube.Close()
 	limits := w.settings.Limits
@@ -123,14 +137,18 @@ func (w *world) setFault(hook func(fakegce.Request) *fakegce.Fault) {
 		if hook != nil {
 			fault = hook(request)
 		}
-		w.referee.requested(request, fault)
+		if byController(request.Caller) {
+			w.referee.requested(request, fault)
+		}
 		return fault
 	})
 }
 
 func (w *world) tryStart() (err error) {
 	logger := funcr.New(func(_, line string) {
-		w.tell("log: %s", line)
+		if *verbose || !strings.Contains(line, "Routing nodes") {
+			w.tell("log: %s", line)
+		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.log = append(w.log, line)
@@ -139,7 +157,7 @@ func (w *world) tryStart() (err error) {
 	w.registry = metrics.NewKubeRegistry()
 	caller := fmt.Sprint("controller-", w.starts)
 	w.cloud.Update(func(c *fakegce.Config) { w.referee.started(caller, c.Behavior) })
-	w.process, err = rig.Start(klog.NewContext(context.Background(), logger), rig.Config{
+	config := rig.Config{
 		Settings: w.settings,
 		Cloud:    w.cloud,
 		Caller:   caller,
@@ -148,9 +166,16 @@ func (w *world) tryStart() (err error) {
 		},
 		Registry:  w.registry,
 		AdjustGCE: w.adjustGCE,
-	})
+	}
+	if w.sabotage != nil {
+		w.sabotage(&config)
+	}
+	w.process, err = rig.Start(klog.NewContext(context.Background(), logger), config)
 	return err
 }
+
+// byController tells the controllers in the cloud's ledger from its other users.
+func byController(caller string) bool { return strings.HasPrefix(caller, "controller-") }
 
 func (w *world) start() {
 	w.t.Helper()
@@ -163,6 +188,12 @@ func (w *world) stop() {
 		w.must(w.process.Stop())
 		w.process = nil
 	}
+}
+
+func (w *world) restart() {
+	w.t.Helper()
+	w.stop()
+	w.start()
 }
 
 func (w *world) must(err error) {
@@ -208,6 +239,18 @@ func (r recruit) stockRoute() fakegce.Route {
 	return fakegce.Route{Name: "prod-" + string(r.UID), Dest: r.truth.ranges[0], Description: "k8s-node-route", NextHopVM: r.truth.vm.Ref()}
 }
 
+// addressRoute returns the route that the Node gets in a Shared VPC.
+func (r recruit) addressRoute() fakegce.Route {
+	return fakegce.Route{Name: "prod-" + string(r.UID), Dest: r.truth.ranges[0], Description: "k8s-node-route-ip", NextHopIP: r.truth.vm.IP}
+}
+
+// again returns the Node as it registers anew on the same VM.
+func (r recruit) again() recruit {
+	again := recruit{r.DeepCopy(), &member{vm: r.truth.vm, ranges: r.truth.ranges}}
+	again.UID, again.Status.Conditions = uuid.NewUUID(), nil
+	return again
+}
+
 func (w *world) join(r recruit) recruit {
 	now := time.Now()
 	r.CreationTimestamp = metav1.NewTime(now.Truncate(time.Second))
@@ -216,6 +259,7 @@ func (w *world) join(r recruit) recruit {
 	w.referee.joined(r.truth)
 	_, err := w.kube.CreateNode(r.Node)
 	w.must(err)
+	w.cni.saw(r.Name)
 	return r
 }
 
@@ -251,7 +295,11 @@ func (w *world) update(name string, change func(*v1.Node)) {
 
 // orphan adds a route of ours for a Node that is gone.
 func (w *world) orphan(dest netip.Prefix, vm string) fakegce.Route {
-	return w.cloud.PutRoute(fakegce.Route{Name: "prod-" + string(uuid.NewUUID()), Dest: dest, Description: "k8s-node-route", NextHopVM: fakegce.VMRef{Name: vm}})
+	return w.cloud.PutRoute(orphanRoute(dest, vm))
+}
+
+func orphanRoute(dest netip.Prefix, vm string) fakegce.Route {
+	return fakegce.Route{Name: "prod-" + string(uuid.NewUUID()), Dest: dest, Description: "k8s-node-route", NextHopVM: fakegce.VMRef{Name: vm}}
 }
 
 func (w *world) condition(name string) v1.NodeCondition { return rig.Condition(w.kube.Node(name)) }
@@ -265,7 +313,7 @@ func (w *world) patches() int { return w.kube.Count(fakekube.Patch, fakekube.Nod
 // calls counts the controller's calls of some methods, or of all.
 func (w *world) calls(methods ...fakegce.Method) int {
 	return count(w.cloud.Calls(), func(call fakegce.Call) bool {
-		return call.Caller != fakegce.Neighbour && (len(methods) == 0 || slices.Contains(methods, call.Method))
+		return byController(call.Caller) && (len(methods) == 0 || slices.Contains(methods, call.Method))
 	})
 }
 
