@@ -67,7 +67,7 @@ func (s *Set) want(n *Node, wanted condition) {
 func (s *Set) conditionChanged(n *Node, now time.Time) {
 	s.emit(Effect{Kind: Refresh, Node: n})
 	p := &n.patch
-	if n.condition == p.sending || n.Available() && p.lastStatus == v1.ConditionFalse {
+	if own := p.sending != (condition{}) && n.condition == p.sending; own || n.Available() && p.lastStatus == v1.ConditionFalse {
 		return
 	}
 	if now.Sub(p.lastUndone) > 2*s.config.Retry.Max {
