@@ -33,6 +33,11 @@ type bucket struct {
 	ceiling  Budget
 	cut      float64   // the part of the ceiling that was left by the last cut
 	reopened time.Time // when recovery began; zero while the gate is closed
+	// A call pays restricted as well, which is nil without a restriction. Since
+	// limiter saves up meanwhile, a brief restriction costs no tokens.
+	restricted  *rate.Limiter
+	restriction Restriction
+	retuned     signal
 }
 
 func newBucket(budget Budget, pacing Pacing) *bucket {
@@ -62,31 +67,43 @@ func (b *bucket) wait(ctx context.Context, cost int) (Pass, error) {
 				return Pass{}, err
 			}
 		}
-		delay, err := b.take(time.Now(), cost)
+		delay, retuned, err := b.take(time.Now(), cost)
 		if err != nil || delay == 0 {
 			return pass, err
 		}
-		if err := Sleep(ctx, delay); err != nil {
+		if err := sleepUnless(ctx, delay, retuned); err != nil {
 			return Pass{}, err
 		}
 	}
 	return Pass{}, ctx.Err()
 }
 
-// take pays cost tokens, or returns how long to wait before trying again.
-func (b *bucket) take(now time.Time, cost int) (time.Duration, error) {
+// take pays cost tokens, or returns how long to wait before trying again and
+// what cuts that wait short.
+func (b *bucket) take(now time.Time, cost int) (time.Duration, <-chan struct{}, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if cost > b.ceiling.Burst {
-		return 0, fmt.Errorf("a call that costs %d tokens cannot be paid from a burst of %d", cost, b.ceiling.Burst)
+		return 0, nil, fmt.Errorf("a call that costs %d tokens cannot be paid from a burst of %d", cost, b.ceiling.Burst)
 	}
 	b.retune(now)
-	if b.limiter.AllowN(now, cost) {
-		return 0, nil
+	seconds := secondsUntil(b.limiter, now, cost)
+	if b.restricted != nil {
+		seconds = max(seconds, secondsUntil(b.restricted, now, min(cost, b.restricted.Burst())))
 	}
-	seconds := (float64(cost) - b.limiter.TokensAt(now)) / float64(b.limiter.Limit())
-	// Look again within the recovery time, since the rate may rise meanwhile.
-	return time.Duration(min(seconds, b.recovery.Seconds())*float64(time.Second)) + time.Microsecond, nil
+	if seconds > 0 {
+		// Look again within the recovery time, since the rate may rise meanwhile.
+		return time.Duration(min(seconds, b.recovery.Seconds())*float64(time.Second)) + time.Microsecond, b.retuned.next(), nil
+	}
+	b.limiter.ReserveN(now, cost)
+	if b.restricted != nil {
+		b.restricted.ReserveN(now, min(cost, b.restricted.Burst()))
+	}
+	return 0, nil, nil
+}
+
+func secondsUntil(limiter *rate.Limiter, now time.Time, tokens int) float64 {
+	return (float64(tokens) - limiter.TokensAt(now)) / float64(limiter.Limit())
 }
 
 // factor returns the part of the ceiling in force. It needs b.mu.
@@ -109,6 +126,25 @@ func (b *bucket) setCeiling(ceiling Budget) {
 	defer b.mu.Unlock()
 	b.ceiling = ceiling
 	b.retune(time.Now())
+	b.retuned.fire()
+}
+
+func (b *bucket) restrict(r Restriction) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch now := time.Now(); {
+	case r == b.restriction:
+		return
+	case !(r.QPS > 0):
+		b.restricted = nil
+	case b.restricted == nil:
+		b.restricted = rate.NewLimiter(rate.Limit(r.QPS), max(r.Burst, 1))
+	default:
+		b.restricted.SetLimitAt(now, rate.Limit(r.QPS))
+		b.restricted.SetBurstAt(now, max(r.Burst, 1))
+	}
+	b.restriction = r
+	b.retuned.fire()
 }
 
 // refused closes the gate. Only the first refusal of an episode cuts the rate:
@@ -131,8 +167,27 @@ func (b *bucket) answered(pass Pass) {
 	}
 }
 
-func (b *bucket) rates() (ceiling, current float64) {
+// status takes what to call the ceiling, if that is below the configured rate.
+func (b *bucket) status(configured float64, ceilingReason string) Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.ceiling.QPS, b.ceiling.QPS * b.factor(time.Now())
+	now := time.Now()
+	status := Status{
+		Configured: configured, Ceiling: b.ceiling.QPS, Current: b.ceiling.QPS * b.factor(now),
+		Limit: ceilingReason, Waiting: len(b.turn) > 0, Saved: b.limiter.TokensAt(now),
+	}
+	if status.Current < status.Ceiling && status.Limit == "" {
+		status.Limit = "a refusal has cut the rate, which is working back up to its flag"
+	}
+	if b.restricted != nil {
+		if b.restriction.QPS < status.Current {
+			status.Current, status.Limit = b.restriction.QPS, b.restriction.Reason
+		}
+		status.Ceiling = min(status.Ceiling, b.restriction.QPS)
+		status.Saved = min(status.Saved, b.restricted.TokensAt(now))
+	}
+	if !b.gate.Deserted() {
+		status.Refusal = b.gate.Reason()
+	}
+	return status
 }

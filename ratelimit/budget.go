@@ -62,13 +62,15 @@ func (b Budget) scaled(factor float64, minBurst int, window time.Duration) Budge
 type namedQuota struct {
 	limit  int // tokens a window
 	spends [classCount]bool
+	expiry *time.Timer
 }
 
 // apportion returns the budgets under which the classes that spend each quota
 // together use at most share of it, in proportion to their configured sizes.
-func apportion(configured [classCount]Budget, quotas map[string]namedQuota, share float64, window time.Duration) [classCount]Budget {
+// It also names the quota that has lowered each budget.
+func apportion(configured [classCount]Budget, quotas map[string]namedQuota, share float64, window time.Duration) (budgets [classCount]Budget, loweredBy [classCount]string) {
 	factors := [classCount]float64{1, 1, 1}
-	for _, quota := range quotas {
+	for name, quota := range quotas {
 		var wanted float64
 		for class, spends := range quota.spends {
 			if spends {
@@ -76,14 +78,13 @@ func apportion(configured [classCount]Budget, quotas map[string]namedQuota, shar
 			}
 		}
 		for class, spends := range quota.spends {
-			if spends {
-				factors[class] = min(factors[class], share*float64(quota.limit)/wanted)
+			if factor := share * float64(quota.limit) / wanted; spends && factor < factors[class] {
+				factors[class], loweredBy[class] = factor, name
 			}
 		}
 	}
-	var budgets [classCount]Budget
 	for class, budget := range configured {
 		budgets[class] = budget.scaled(factors[class], Class(class).MinBurst(), window)
 	}
-	return budgets
+	return budgets, loweredBy
 }

@@ -1,7 +1,9 @@
 package ratelimit
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +51,8 @@ type Limits struct {
 
 	mu     sync.Mutex
 	quotas map[string]namedQuota
+	// ceilingReasons says why a bucket's ceiling is below its budget, if it is.
+	ceilingReasons [classCount]string
 }
 
 // New returns limits with full buckets and open gates.
@@ -63,6 +67,9 @@ func New(config Config) *Limits {
 	}
 	return l
 }
+
+// Config returns what the limits were made from.
+func (l *Limits) Config() Config { return l.config }
 
 func (c Config) budgets() [classCount]Budget {
 	return [...]Budget{Read: c.Read, Write: c.Write, Poll: c.Poll}
@@ -140,9 +147,12 @@ type Refusal struct {
 // bucket for good.
 const maxRetryWindows = 10
 
+// namedWindows is how long a named limit is believed. The quota may be raised,
+// and only a refusal would tell us.
+const namedWindows = 10
+
 // Refused closes the gate of a class, cuts its rate and learns the limit, if
-// one was named. A limit holds until a later refusal names another size: to
-// test it by going faster would be to take more than our share.
+// one was named. A limit holds for ten windows after its last refusal.
 func (l *Limits) Refused(class Class, refusal Refusal) {
 	if refusal.Limit > 0 {
 		l.learn(class, refusal)
@@ -174,16 +184,68 @@ func (l *Limits) learn(class Class, refusal Refusal) {
 	for _, other := range refusal.SpentBy {
 		quota.spends[other] = true
 	}
-	l.quotas[refusal.Quota] = quota
-	for class, budget := range apportion(l.config.budgets(), l.quotas, l.config.QuotaShare, l.config.Pacing.QuotaWindow) {
-		l.buckets[class].setCeiling(budget)
+	if quota.expiry != nil {
+		quota.expiry.Stop()
 	}
+	quota.expiry = time.AfterFunc(namedWindows*l.config.Pacing.QuotaWindow, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.quotas[refusal.Quota].expiry == quota.expiry {
+			delete(l.quotas, refusal.Quota)
+			l.setCeilings()
+		}
+	})
+	l.quotas[refusal.Quota] = quota
+	l.setCeilings()
+}
+
+// setCeilings needs l.mu.
+func (l *Limits) setCeilings() {
+	configured := l.config.budgets()
+	budgets, loweredBy := apportion(configured, l.quotas, l.config.QuotaShare, l.config.Pacing.QuotaWindow)
+	for class, budget := range budgets {
+		l.buckets[class].setCeiling(budget)
+		l.ceilingReasons[class] = ""
+		if name := loweredBy[class]; budget.QPS < configured[class].QPS {
+			l.ceilingReasons[class] = fmt.Sprintf("--route-quota-share=%g of the limit of %d a minute that a refusal named (%s), until %d minutes after the last such refusal",
+				l.config.QuotaShare, l.quotas[name].limit, cmp.Or(name, "no name"), namedWindows)
+		}
+	}
+}
+
+// Named returns the least limit that a refusal has named lately, of those that
+// exactly these classes spend. It is zero if there is none.
+func (l *Limits) Named(spentBy ...Class) (limit int) {
+	var spends [classCount]bool
+	for _, class := range spentBy {
+		spends[class] = true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, quota := range l.quotas {
+		if quota.spends == spends && (limit == 0 || quota.limit < limit) {
+			limit = quota.limit
+		}
+	}
+	return limit
+}
+
+// Restriction is a second budget that a class has to keep to. The zero value is none.
+type Restriction struct {
+	Budget
+	// Reason is the [Status.Limit] while the restriction decides the rate.
+	Reason string
+}
+
+// Restrict replaces a class's restriction. It can only ever lower the rate.
+func (l *Limits) Restrict(class Class, restriction Restriction) {
+	l.buckets[class].restrict(restriction)
 }
 
 // Status is the state of one bucket. Rates are in tokens a second.
 type Status struct {
-	// Configured ≥ Ceiling ≥ Current: a named limit lowers the ceiling, and a
-	// recent refusal the current rate.
+	// Configured ≥ Ceiling ≥ Current: a named limit or a restriction lowers the
+	// ceiling, and a recent refusal the current rate.
 	Configured, Ceiling, Current float64
 	// Refusal is why the bucket's gate holds calls back, or nil.
 	Refusal error
@@ -191,15 +253,13 @@ type Status struct {
 	Limit string
 	// Waiting is set while a call waits for the bucket.
 	Waiting bool
+	// Saved is the tokens that could be spent at once.
+	Saved float64
 }
 
 // Status returns the state of a class's bucket.
 func (l *Limits) Status(class Class) Status {
-	bucket := l.buckets[class]
-	ceiling, current := bucket.rates()
-	status := Status{Configured: l.config.budgets()[class].QPS, Ceiling: ceiling, Current: current, Waiting: len(bucket.turn) > 0}
-	if !bucket.gate.Deserted() {
-		status.Refusal = bucket.gate.Reason()
-	}
-	return status
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.buckets[class].status(l.config.budgets()[class].QPS, l.ceilingReasons[class])
 }

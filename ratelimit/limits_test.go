@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -164,12 +165,66 @@ func TestNamedLimitIsShared(t *testing.T) {
 				limits.Refused(r.class, r.Refusal)
 			}
 			spend(t, limits, 1, test.classes...)
-			time.Sleep(10 * time.Minute) // full buckets make the worst minute
+			time.Sleep(7 * time.Minute) // full buckets make the worst minute
 			if got := spend(t, limits, 1, test.classes...); got < test.least || got > test.most {
 				t.Errorf("%s: spent %d tokens in a minute, want %d to %d", name, got, test.least, test.most)
 			}
 		})
 	}
+}
+
+func TestNamedLimitExpiresAfterItsLastRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := newTestLimits().Config()
+		config.Write.QPS, config.QuotaShare = 20, 0.1
+		limits := New(config)
+		for range 2 {
+			limits.Refused(Write, Refusal{Reason: errQuota, Quota: "writes", Limit: 1500})
+			spend(t, limits, 1, Write)
+			time.Sleep(8 * time.Minute)
+			status := limits.Status(Write)
+			if status.Current > 2.5 || limits.Named(Write) != 1500 || limits.Named(Read, Poll) != 0 ||
+				!strings.Contains(status.Limit, "--route-quota-share=0.1 of the limit of 1500") {
+				t.Errorf("9 minutes after a refusal: %+v", status)
+			}
+		}
+		time.Sleep(time.Minute + time.Second)
+		if status := limits.Status(Write); status.Current != 20 || status.Limit != "" || limits.Named(Write) != 0 {
+			t.Errorf("10 minutes after the last refusal: %+v", status)
+		}
+	})
+}
+
+func TestRestrictionOnlyLowers(t *testing.T) {
+	for _, test := range []struct {
+		budget      Budget
+		least, most int
+		limit       string
+	}{
+		{Budget{QPS: 2, Burst: 5}, 124, 125, "sharing"},
+		{Budget{QPS: 100, Burst: 100}, 740, 750, ""},
+		{Budget{}, 740, 750, ""},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			limits := newTestLimits()
+			limits.Restrict(Write, Restriction{test.budget, "sharing"})
+			if got := spend(t, limits, 1, Write); got < test.least || got > test.most || limits.Status(Write).Limit != test.limit {
+				t.Errorf("%+v: spent %d, want %d to %d; status %+v", test.budget, got, test.least, test.most, limits.Status(Write))
+			}
+		})
+	}
+}
+
+func TestLiftedRestrictionFreesAWaitingCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limits := newTestLimits()
+		limits.Restrict(Write, Restriction{Budget: Budget{QPS: 0.01, Burst: 1}})
+		admit(t, limits, Write)
+		time.AfterFunc(time.Second, func() { limits.Restrict(Write, Restriction{}) })
+		if _, wait := admit(t, limits, Write); wait != time.Second {
+			t.Errorf("waited %v, want 1s", wait)
+		}
+	})
 }
 
 func TestCallDearerThanTheBurstFails(t *testing.T) {

@@ -18,6 +18,8 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/cloud/gce/internal/environ"
+	"github.com/routepace/routepace/cloud/gce/internal/usage"
+	"github.com/routepace/routepace/internal/capacity"
 	"github.com/routepace/routepace/ratelimit"
 )
 
@@ -56,13 +58,15 @@ const NoQuotaEndpoint = "none"
 
 // Pacing holds the intervals at which operations are followed.
 type Pacing struct {
-	// Poll is the time between two reads of the list of operations.
+	// Poll is the usual time between two reads of the list of operations. They come
+	// up to twice as often while a Node or a slot waits for nothing else.
 	Poll time.Duration
 	// PollRetry spaces polls that fail.
 	PollRetry ratelimit.Backoff
 	// LongPoll is how long the server may hold a wait call.
 	LongPoll time.Duration
-	// RecentOperation is how long a list of routes may lag behind an operation's end.
+	// RecentOperation is how long a list of routes may lag behind an operation's end,
+	// and about how much of the operation log is remembered.
 	RecentOperation time.Duration
 }
 
@@ -84,7 +88,9 @@ type Provider struct {
 	tokens  *environ.Tokens
 	plain   *http.Client // for metadata and tokens, which spend no Compute quota
 	service *compute.Service
+	usage   *usage.Client // nil if Service Usage is not to be asked
 	tracker *tracker
+	quotas  quotas
 
 	site             atomic.Pointer[site] // set by Connect
 	unfiltered       atomic.Bool          // the cloud has refused to filter our lists
@@ -93,9 +99,11 @@ type Provider struct {
 }
 
 var (
-	_ cloud.Provider = (*Provider)(nil)
-	_ cloud.VMFinder = (*Provider)(nil)
-	_ cloud.Surveyor = (*Provider)(nil)
+	_ cloud.Provider     = (*Provider)(nil)
+	_ cloud.VMFinder     = (*Provider)(nil)
+	_ cloud.Surveyor     = (*Provider)(nil)
+	_ cloud.OperationLog = (*Provider)(nil)
+	_ cloud.QuotaWatcher = (*Provider)(nil)
 )
 
 // New checks the options and reads the config file. It makes no request.
@@ -120,6 +128,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 	p.plain = &http.Client{Transport: base, Timeout: options.RequestTimeout}
 	p.tokens = config.Tokens(p.plain)
 	p.tracker = newTracker(p)
+	p.quotas.reported = map[capacity.Quota]dated{}
 
 	clientOptions := []option.ClientOption{option.WithHTTPClient(p.apiClient(base)), option.WithUniverseDomain(config.Universe), discreet}
 	if config.APIEndpoint != "" {
@@ -129,6 +138,9 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		return nil, fmt.Errorf("creating the Compute Engine client: %w", err)
 	}
 	p.service.UserAgent = "routepace (gzip)" // Google compresses only for agents that say so
+	if p.usage, err = p.newUsageClient(ctx, base); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 

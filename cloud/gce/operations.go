@@ -2,11 +2,13 @@ package gce
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	compute "google.golang.org/api/compute/v1"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/gce/internal/oplog"
 	"github.com/routepace/routepace/cloud/internal/outcome"
 	"github.com/routepace/routepace/ratelimit"
 )
@@ -14,13 +16,13 @@ import (
 const (
 	statusDone = "DONE"
 
-	resultFields  = "name,status,insertTime,error,httpErrorStatusCode,httpErrorMessage"
-	subjectFields = resultFields + ",operationType,targetLink,targetId,clientOperationId,user,endTime"
+	operationFields = "name,status,insertTime,endTime,error,httpErrorStatusCode,httpErrorMessage," +
+		"operationType,targetLink,targetId,clientOperationId,user"
 
-	// maxOperationPages bounds a read of the newest operations. A busy project
-	// keeps up to two weeks of them.
-	maxOperationPages = 3
-	unfinishedFilter  = `status != "DONE"`
+	// recentPages bounds a search for the operations of the last minute. A busy
+	// project keeps up to two weeks of them.
+	recentPages      = 3
+	unfinishedFilter = `status != "DONE"`
 )
 
 func (p *Provider) operation(wire *compute.Operation, action cloud.Action, routeName string) cloud.Operation {
@@ -37,6 +39,31 @@ func (p *Provider) operation(wire *compute.Operation, action cloud.Action, route
 	return op
 }
 
+// entryOf reads anyone's operation, on any resource.
+func (p *Provider) entryOf(wire *compute.Operation) oplog.Entry {
+	target := parsePath(wire.TargetLink)
+	if target.collection != "routes" {
+		return oplog.Entry{Operation: cloud.Operation{ID: wire.Name, Principal: tidy(wire.User), Started: parseTime(wire.InsertTime)}}
+	}
+	action := cloud.Create
+	if wire.OperationType == "delete" {
+		action = cloud.Delete
+	}
+	entry := oplog.Entry{Operation: p.operation(wire, action, target.name)}
+	if cluster := clusterOf(target.name); cluster == p.prefix || prefixPattern.MatchString(cluster) {
+		entry.Cluster = cluster
+	}
+	return entry
+}
+
+// accepted takes note of an operation that Send is about to return.
+func (p *Provider) accepted(op cloud.Operation) cloud.Operation {
+	if p.tracker.sent(op) {
+		p.retune()
+	}
+	return op
+}
+
 // Wait implements [cloud.Provider].
 func (p *Provider) Wait(ctx context.Context, op cloud.Operation) error {
 	err := op.Err
@@ -46,85 +73,103 @@ func (p *Provider) Wait(ctx context.Context, op cloud.Operation) error {
 	if cloud.KindOf(err) == cloud.RateLimited {
 		outcome.Refused(p.options.Limits, ratelimit.Write, cloud.AsError(err))
 	}
+	p.quotas.written(op.Action, op.RouteName, err)
 	return err
+}
+
+// News implements [cloud.OperationLog].
+func (p *Provider) News(ctx context.Context) (cloud.News, error) {
+	news, err := p.tracker.news(ctx)
+	for _, op := range news.Operations {
+		if op.Done {
+			p.quotas.written(op.Action, op.RouteName, op.Err)
+		}
+	}
+	return news, err
 }
 
 // Operations implements [cloud.Provider].
 func (p *Provider) Operations(ctx context.Context) ([]cloud.Operation, error) {
-	var ops []cloud.Operation
-	seen := map[string]bool{}
-	var recent time.Time // by the cloud's clock, which has reached the newest operation's start
-	// collect reports whether the page has anyone's running or recent operation.
-	collect := func(page *compute.OperationList) (fresh bool) {
-		for _, wire := range page.Items {
-			if wire != nil && recent.IsZero() {
-				recent = parseTime(wire.InsertTime).Add(-p.options.Pacing.RecentOperation)
-			}
-			if wire == nil || wire.Status == statusDone && !parseTime(wire.EndTime).After(recent) {
-				continue
-			}
-			fresh = true
-			if action, routeName, ours := p.subjectOf(wire); ours && !seen[wire.Name] {
-				seen[wire.Name] = true
-				ops = append(ops, p.operation(wire, action, routeName))
-			}
-		}
-		return fresh
-	}
-
-	for token, pages := "", 1; ; pages++ {
-		page, err := p.operationsPage(ctx, subjectFields, "", token)
-		if err != nil {
-			return nil, err
-		}
-		fresh := collect(page)
-		if token = page.NextPageToken; token == "" {
-			return ops, nil
-		}
-		if !fresh || pages == maxOperationPages {
-			break
-		}
-	}
-	// Only a filter finds an old operation that still runs in a busy project.
-	err := eachPage(operationsList, func(token string) (string, error) {
-		page, err := p.operationsPage(ctx, subjectFields, unfinishedFilter, token)
-		if err != nil {
-			return "", err
-		}
-		collect(page)
-		return page.NextPageToken, nil
+	s := recentSearch{provider: p, now: p.tracker.cloudTime(), seen: map[string]bool{}}
+	pages, complete := 0, false
+	err := p.tracker.read(ctx, func(page *compute.OperationList) bool {
+		pages, complete = pages+1, page.NextPageToken == ""
+		return s.collect(page) && pages < recentPages
 	})
-	if filterRefused(err) {
-		return ops, nil
+	if err == nil && !complete {
+		// Only a filter finds an old operation that still runs in a busy project.
+		err = eachPage(operationsList, func(token string) (string, error) {
+			page, err := p.operationsPage(ctx, operationsQuery{filter: unfinishedFilter, token: token, size: pageSize}, nil)
+			if err != nil {
+				return "", err
+			}
+			s.collect(page)
+			return page.NextPageToken, nil
+		})
+		if filterRefused(err) {
+			err = nil
+		}
 	}
-	return ops, err
+	if err != nil {
+		return nil, err
+	}
+	return s.found, nil
 }
 
-// subjectOf says what an operation does, if it is on one of our route names.
-func (p *Provider) subjectOf(wire *compute.Operation) (action cloud.Action, routeName string, ours bool) {
-	target := parsePath(wire.TargetLink)
-	action = cloud.Create
-	if wire.OperationType == "delete" {
-		action = cloud.Delete
-	}
-	return action, target.name, wire.Name != "" && target.collection == "routes" && clusterOf(target.name) == p.prefix
+// recentSearch collects the running and recent operations on our route names.
+type recentSearch struct {
+	provider *Provider
+	// now is a time that the cloud's clock has reached. Ours may be ahead of it.
+	now   time.Time
+	seen  map[string]bool
+	found []cloud.Operation
 }
 
-// operationsPage reads newest first, unless it is given a filter: the API
+// collect reports whether the page has anyone's running or recent operation.
+func (s *recentSearch) collect(page *compute.OperationList) (fresh bool) {
+	for _, wire := range page.Items {
+		entry := s.provider.entryOf(wire)
+		if entry.Started.After(s.now) {
+			s.now = entry.Started
+		}
+		if wire.Status == statusDone && s.now.Sub(parseTime(wire.EndTime)) >= s.provider.options.Pacing.RecentOperation {
+			continue
+		}
+		fresh = true
+		if entry.Cluster == s.provider.prefix && !s.seen[entry.ID] {
+			s.seen[entry.ID] = true
+			s.found = append(s.found, entry.Operation)
+		}
+	}
+	return fresh
+}
+
+// operationsQuery asks for the newest first, unless it has a filter: the API
 // refuses an order and a filter together.
-func (p *Provider) operationsPage(ctx context.Context, fields, filter, token string) (*compute.OperationList, error) {
-	return call(ctx, p, operationsList, nil, func(ctx context.Context) (*compute.OperationList, error) {
-		list := p.service.GlobalOperations.List(p.site.Load().NetworkProject).MaxResults(pageSize).Fields(listOf(fields))
-		if filter != "" {
-			list.Filter(filter)
+type operationsQuery struct {
+	filter, token string
+	size          int
+}
+
+// operationsPage returns a page whose items all have a name.
+func (p *Provider) operationsPage(ctx context.Context, query operationsQuery, beforeSend func() error) (*compute.OperationList, error) {
+	page, err := call(ctx, p, operationsList, beforeSend, func(ctx context.Context) (*compute.OperationList, error) {
+		list := p.service.GlobalOperations.List(p.site.Load().NetworkProject).MaxResults(int64(query.size)).Fields(listOf(operationFields))
+		if query.filter != "" {
+			list.Filter(query.filter)
 		} else {
 			list.OrderBy("creationTimestamp desc")
 		}
-		if token != "" {
-			list.PageToken(token)
+		if query.token != "" {
+			list.PageToken(query.token)
 		}
 		return list.Context(ctx).Do()
 	})
+	if err != nil {
+		return nil, err
+	}
+	page.Items = slices.DeleteFunc(page.Items, func(wire *compute.Operation) bool { return wire == nil || wire.Name == "" })
+	return page, nil
 }
 
 // waitOnce returns when the operation is done, or earlier if the server likes.

@@ -15,6 +15,14 @@ const routeFields = "id,name,network,description,destRange,nextHopInstance,nextH
 
 // List implements [cloud.Provider].
 func (p *Provider) List(ctx context.Context) (cloud.Listing, error) {
+	listing, err := p.list(ctx)
+	if err == nil {
+		p.quotas.listed(listing.Routes)
+	}
+	return listing, err
+}
+
+func (p *Provider) list(ctx context.Context) (cloud.Listing, error) {
 	var listing cloud.Listing
 	collect := func(wire *compute.Route) {
 		if route, ours := p.ourRoute(wire); ours {
@@ -133,9 +141,10 @@ func (p *Provider) Send(ctx context.Context, write cloud.Write) (cloud.Operation
 		return op, err
 	})
 	if err != nil {
+		p.quotas.written(write.Action, write.Route.Name, err)
 		return cloud.Operation{}, err
 	}
-	return p.operation(wire, write.Action, write.Route.Name), nil
+	return p.accepted(p.operation(wire, write.Action, write.Route.Name)), nil
 }
 
 func methodOf(action cloud.Action) method {

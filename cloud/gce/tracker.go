@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/cloud/gce/internal/oplog"
 	"github.com/routepace/routepace/ratelimit"
 )
 
@@ -16,12 +17,8 @@ const (
 	// few is how many operations are worth a wait call each. A wait answers at
 	// once but costs two tokens; a list page costs one and reports on 500.
 	few = 3
-	// After maxMisses polls without a sight of it, an operation is asked for singly.
-	maxMisses = 8
 	// After maxPollFailures in a row, a way of asking counts as broken.
 	maxPollFailures = 3
-	// A list that takes as long as slowPolls intervals counts as broken too.
-	slowPolls = 4
 )
 
 // tracker follows all pending operations: singly while they are few or the list
@@ -34,13 +31,19 @@ type tracker struct {
 	// them cannot keep the list waiting.
 	waitTurn chan struct{}
 
-	mu           sync.Mutex
-	pending      map[*pending]struct{}
-	arrivals     [few + 1]time.Time // of the latest operations, oldest first
-	stopPolling  context.CancelFunc // set exactly while something is pending
-	listFailures int                // in a row
-	nextList     time.Time
-	waitFailures int // in a row
+	// readTurn is held by the one read of the list that is under way.
+	readTurn chan struct{}
+
+	mu            sync.Mutex
+	pending       map[*pending]struct{}
+	arrivals      [few + 1]time.Time // of the latest operations, oldest first
+	stopPolling   context.CancelFunc // set exactly while something is pending
+	waitFailures  int                // in a row
+	pace          pace
+	log           *oplog.Log
+	list          listHealth
+	lastRead      time.Time // when it began
+	sentSinceRead bool
 }
 
 // pending is one operation that a caller waits for. The tracker's lock guards it.
@@ -49,18 +52,25 @@ type pending struct {
 	finish context.CancelFunc
 	nudge  chan struct{} // tells the caller to ask singly
 
-	misses   int  // polls in a row that did not show it
+	added, listedAt time.Time
+
+	queued   bool // other writes were waiting for a token or a slot
+	missing  bool // the list has long failed to show it
 	buried   bool // older than the pages that we read
 	watched  bool // a wait call is open for it
 	troubled bool // its last wait call failed or returned early
 }
 
 func newTracker(provider *Provider) *tracker {
+	pacing := provider.options.Pacing
 	return &tracker{
 		provider: provider,
-		waitGate: ratelimit.NewGate(provider.options.Pacing.PollRetry),
+		waitGate: ratelimit.NewGate(pacing.PollRetry),
 		waitTurn: make(chan struct{}, 1),
+		readTurn: make(chan struct{}, 1),
 		pending:  map[*pending]struct{}{},
+		pace:     pace{poll: pacing.Poll},
+		log:      oplog.New(provider.prefix, pacing.RecentOperation),
 	}
 }
 
@@ -68,7 +78,9 @@ func newTracker(provider *Provider) *tracker {
 func (t *tracker) wait(ctx context.Context, op cloud.Operation) error {
 	untilDone, finish := context.WithCancel(ctx)
 	defer finish()
-	p := &pending{op: op, finish: finish, nudge: make(chan struct{}, 1)}
+	now := time.Now()
+	p := &pending{op: op, finish: finish, nudge: make(chan struct{}, 1), added: now, listedAt: now}
+	p.queued = t.slotsNearlyFull() || t.provider.options.Limits.Status(ratelimit.Write).Saved < 1
 	t.add(ctx, p)
 	t.askSingly(untilDone, p)
 	if op := t.remove(p); op.Done {
@@ -81,8 +93,12 @@ func (t *tracker) add(ctx context.Context, p *pending) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.pending[p] = struct{}{}
+	if ended, ok := t.log.Ended(p.op.ID); ok {
+		p.op = ended
+		p.finish()
+	}
 	copy(t.arrivals[:], t.arrivals[1:])
-	t.arrivals[few] = time.Now()
+	t.arrivals[few] = p.added
 	if t.stopPolling == nil {
 		// Polling serves every caller, so it lasts until the last one leaves.
 		ctx, t.stopPolling = context.WithCancel(context.WithoutCancel(ctx))
@@ -103,7 +119,7 @@ func (t *tracker) remove(p *pending) cloud.Operation {
 
 // needsWait reports whether an operation is to be asked for singly. It needs t.mu.
 func (t *tracker) needsWait(p *pending, now time.Time) bool {
-	if p.buried || p.misses >= maxMisses || t.listFailures >= maxPollFailures {
+	if p.buried || p.missing || t.list.broken() {
 		return true
 	}
 	// A stream of quick operations keeps few pending, and is still cheaper by list,
@@ -123,7 +139,19 @@ func (t *tracker) settle(p *pending, wire *compute.Operation) {
 	if wire.Status == statusDone && !p.op.Done {
 		p.op = t.provider.operation(wire, p.op.Action, p.op.RouteName)
 		p.finish()
+		if took := timeTaken(wire); took > 0 && p.op.Err == nil {
+			t.pace.ended(took)
+		}
 	}
+}
+
+// timeTaken is by the cloud's clock, and zero if unknown.
+func timeTaken(wire *compute.Operation) time.Duration {
+	start, end := parseTime(wire.InsertTime), parseTime(wire.EndTime)
+	if start.IsZero() {
+		return 0
+	}
+	return min(max(end.Sub(start), 0), 24*time.Hour)
 }
 
 // askSingly makes wait calls for one operation whenever it needs them, until ctx ends.
@@ -136,7 +164,8 @@ func (t *tracker) askSingly(ctx context.Context, p *pending) {
 		}
 		endTurn := sync.OnceFunc(func() { <-t.waitTurn })
 		sent := time.Now()
-		wire, err := t.provider.waitOnce(ctx, p.op.ID, func() error {
+		untilRenewal, stop := t.untilRenewal(ctx, p)
+		wire, err := t.provider.waitOnce(untilRenewal, p.op.ID, func() error {
 			sent = time.Now()
 			t.mu.Lock()
 			defer t.mu.Unlock()
@@ -145,8 +174,9 @@ func (t *tracker) askSingly(ctx context.Context, p *pending) {
 			return nil
 		})
 		endTurn()
-		if ctx.Err() != nil {
-			return
+		abandoned := err != nil && untilRenewal.Err() != nil
+		if stop(); abandoned {
+			continue
 		}
 		if cloud.KindOf(err) == cloud.NotFound {
 			notFound++
@@ -156,6 +186,23 @@ func (t *tracker) askSingly(ctx context.Context, p *pending) {
 		t.waitReturned(ctx, p, pass, waitResult{wire: wire, err: err, early: pause > 0, gone: notFound > 1})
 		_ = ratelimit.Sleep(ctx, pause)
 	}
+}
+
+// untilRenewal returns the context of a wait call. One that hangs looks like one
+// that waits, and without the list nothing else would show the operation's end.
+// So while calls are cheap, and the operation is young, it is sent again sooner.
+func (t *tracker) untilRenewal(ctx context.Context, p *pending) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	longPoll := t.provider.options.Pacing.LongPoll
+	timer := time.AfterFunc(longPoll/6, func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if p.watched && t.list.failures > 0 && len(t.pending) <= few && time.Since(p.added) < longPoll {
+			p.watched = false
+			cancel()
+		}
+	})
+	return ctx, func() { timer.Stop(); cancel() }
 }
 
 // takeTurn blocks until the operation may have a wait call, or has to look again.

@@ -5,9 +5,9 @@ package capacity
 import (
 	"fmt"
 	"math"
-	"regexp"
-	"strings"
 	"time"
+
+	"github.com/routepace/routepace/internal/printable"
 )
 
 // Report is one look at the project that owns the network.
@@ -92,7 +92,7 @@ const (
 
 // Request returns the shell command that asks Google to raise a project's quota.
 func (q Quota) Request(project string, value int) string {
-	where := "--service=compute.googleapis.com --project=" + shellWord(project)
+	where := "--service=compute.googleapis.com --project=" + printable.Word(project)
 	var id string
 	switch q {
 	case Writes:
@@ -103,13 +103,4 @@ func (q Quota) Request(project string, value int) string {
 		id = fmt.Sprintf(`"$(gcloud quotas info list %s --filter=metric=%s --format='value(quotaId)')"`, where, q)
 	}
 	return fmt.Sprintf("gcloud quotas preferences create %s --quota-id=%s --preferred-value=%d", where, id, value)
-}
-
-var plainWord = regexp.MustCompile(`^[-\w.:]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

@@ -93,8 +93,8 @@ func (s *Settings) AddFlags(fs *pflag.FlagSet) {
 	fs.DurationVar(&s.Retry.Max, "route-retry-max-delay", s.Retry.Max, "The longest delay between two attempts at a route.")
 	fs.DurationVar(&s.RequestTimeout, "route-request-timeout", s.RequestTimeout, "How long one request to the cloud or the API server may take. A wait call gets its two minutes on top.")
 	fs.DurationVar(&s.OperationTimeout, "route-operation-timeout", s.OperationTimeout, "How long an operation may run before it is reported and its slot is freed. It is still followed.")
-	fs.DurationVar(&s.IdleTimeout, "route-connection-idle-timeout", s.IdleTimeout, "How long an HTTP/2 connection may be silent before it is pinged.")
-	fs.DurationVar(&s.PingTimeout, "route-connection-ping-timeout", s.PingTimeout, "How long a ping may go unanswered before its connection is dropped.")
+	fs.DurationVar(&s.IdleTimeout, "route-connection-idle-timeout", s.IdleTimeout, "How long an HTTP/2 connection may be silent before it is probed: the API server's with a ping, Google's with an empty request, and only while a call waits.")
+	fs.DurationVar(&s.PingTimeout, "route-connection-ping-timeout", s.PingTimeout, "How long a probe may go unanswered before its connection is dropped.")
 
 	fs.StringVar(&s.NodeSelector, "route-node-selector", s.NodeSelector, "A label selector. Nodes outside it, and their routes, are left alone. Empty selects all.")
 	fs.StringSliceVar(&s.IPFamilies, "route-ip-families", s.IPFamilies, "The IP families to route: IPv4, IPv6, both, or all. Routes of other families are left alone.")
