@@ -54,7 +54,7 @@ func (r *Read) Add(entries []Entry, last bool, now time.Time) {
 	}
 	r.entries = append(r.entries, entries...)
 	r.complete = last
-	r.met = r.met || last || len(entries) > 0 && r.meets(entries[len(entries)-1])
+	r.met = r.met || last || slices.ContainsFunc(entries, r.meets)
 }
 
 // meets reports whether nothing that is older than an entry can be new.
@@ -63,7 +63,7 @@ func (r *Read) meets(e Entry) bool {
 	if r.afresh {
 		return r.entries[0].Started.Sub(e.Started) > l.minute
 	}
-	behindCursor := l.byID[e.ID] != nil || e.Started.Before(l.newest())
+	behindCursor := l.byID[e.ID] != nil || !l.isNew(e) || e.Started.Before(l.newest())
 	return behindCursor && (e.Started.Before(l.reached.Add(-l.lag())) || !e.Started.After(l.horizon))
 }
 
@@ -104,7 +104,7 @@ func (r *Read) clockWentBack() bool {
 // isNew reports whether an entry that we do not know is one that we have not
 // seen, rather than one that we have forgotten. The newest are never forgotten.
 func (l *Log) isNew(e Entry) bool {
-	return e.Started.After(l.horizon) || !e.Started.Before(l.newest()) && !e.Started.Before(l.horizon)
+	return e.Started.After(l.horizon) || e.Started.Equal(l.horizon) && e.Started.Equal(l.newest())
 }
 
 func (r *Read) startAfresh() {
@@ -114,6 +114,10 @@ func (r *Read) startAfresh() {
 		l.clock = clock{}
 	}
 	l.records, l.byID, l.horizon, l.arrivals = nil, map[string]*record{}, time.Time{}, 0
+	// Leave out what is dated in the future, from before the clock was put back.
+	if i := slices.IndexFunc(r.entries, func(e Entry) bool { return e.Started.Sub(r.entries[0].Started) > l.lag() }); i > 0 {
+		r.entries, r.complete = r.entries[:i], false
+	}
 	for _, e := range slices.Backward(r.entries) {
 		if l.byID[e.ID] == nil {
 			l.add(e)
@@ -129,10 +133,16 @@ func (r *Read) catchUp() {
 	l := r.log
 	listed := make(map[string]bool, len(r.entries))
 	var arrivals []Entry
-	for _, e := range slices.Backward(r.entries) {
-		if known := l.byID[e.ID]; known != nil {
+	behindHorizon := false // by its place in the list, whatever its time says
+	for _, e := range r.entries {
+		known := l.byID[e.ID]
+		switch {
+		case known != nil:
 			known.Done, known.Err, known.RouteID = e.Done, e.Err, e.RouteID
-		} else if !listed[e.ID] && l.isNew(e) {
+			behindHorizon = behindHorizon || !e.Started.After(l.horizon)
+		case !l.isNew(e):
+			behindHorizon = true
+		case !listed[e.ID] && !behindHorizon:
 			arrivals = append(arrivals, e)
 		}
 		listed[e.ID] = true
@@ -140,7 +150,7 @@ func (r *Read) catchUp() {
 	r.dropDeleted(listed)
 
 	due := l.reached.Add(-l.lag())
-	for _, e := range arrivals {
+	for _, e := range slices.Backward(arrivals) {
 		r.arrived(l.add(e))
 		if e.Started.Before(due) { // others may be as late, and lie beyond the pages read
 			r.leaveGap()
