@@ -40,6 +40,8 @@ type table struct {
 	during func(method string) error
 	// foreign makes every route look like someone else's.
 	foreign bool
+	// deaf makes deletes succeed without effect.
+	deaf bool
 
 	mu     sync.Mutex
 	routes []*cloudprovider.Route
@@ -85,7 +87,7 @@ func (c *table) CreateRoute(_ context.Context, cluster, hint string, route *clou
 }
 
 func (c *table) DeleteRoute(_ context.Context, _ string, route *cloudprovider.Route) error {
-	if err := c.enter("delete"); err != nil {
+	if err := c.enter("delete"); err != nil || c.deaf {
 		return err
 	}
 	c.mu.Lock()
@@ -101,7 +103,10 @@ type rig struct {
 }
 
 // newRig allows one write a second, and reads to spare.
-func newRig(routes ...*cloudprovider.Route) rig {
+func newRig(routes ...*cloudprovider.Route) rig { return newRigWith(generic.Options{}, routes...) }
+
+// newRigWith fills in the required options.
+func newRigWith(options generic.Options, routes ...*cloudprovider.Route) rig {
 	ample := ratelimit.Budget{QPS: 100, Burst: 100}
 	r := rig{
 		table: &table{routes: routes, calls: map[string][]time.Time{}},
@@ -110,7 +115,8 @@ func newRig(routes ...*cloudprovider.Route) rig {
 			MaxInFlight: 10, QuotaShare: 1, Pacing: ratelimit.DefaultPacing(),
 		}),
 	}
-	r.Provider = generic.New(generic.Options{Routes: r.table, ClusterName: clusterName, Owns: r.owns, Limits: r.limits, RequestTimeout: requestTimeout})
+	options.Routes, options.ClusterName, options.Owns, options.Limits, options.RequestTimeout = r.table, clusterName, r.owns, r.limits, requestTimeout
+	r.Provider = generic.New(options)
 	return r
 }
 

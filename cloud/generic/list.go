@@ -3,8 +3,8 @@ package generic
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	cloudprovider "k8s.io/cloud-provider"
@@ -14,60 +14,93 @@ import (
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// gatherTime is how long a list waits for more callers. The controller's gets
-// come in bursts, and each would otherwise cost a list of the whole cluster.
-const gatherTime = 20 * time.Millisecond
+const (
+	// gatherTime is how long a list waits for more callers. The controller's gets
+	// come in bursts, and each would otherwise cost a list of the whole cluster.
+	gatherTime = 20 * time.Millisecond
+	// shortPause comes before the first list that checks on a write, and longPause
+	// before each further one.
+	shortPause = time.Second
+	longPause  = 5 * time.Second
+	// restFactor keeps such lists to a fifth of the time, where lists are slow.
+	restFactor = 4
+	maxRest    = 15 * time.Second
+)
 
-// lister runs one list at a time. Callers share a list only if it begins after
-// they asked, so none sees a state older than its question.
+// lister runs one list at a time, and enters each in the ledger. Callers share a
+// list only if it begins after they asked, so none sees a state older than its question.
 type lister struct {
 	options Options
+	ledger  *ledger
 	turn    chan struct{} // holds a value while a list runs
+	// checking is set while a list for checkSoon has yet to be asked for.
+	checking atomic.Bool
 
 	mu sync.Mutex
 	// next is the list that has not begun yet, if anyone waits for one.
 	next *round
-	// latest is the last good list, other people's routes included, less the
-	// routes written since it began.
-	latest snapshot
-	// owned holds the names that are known to be the cluster's.
-	owned map[string]bool
-	// written holds the names written since the running list began. It is nil
-	// between lists.
-	written map[string]bool
+	// ended and took are those of the last list, good or bad.
+	ended time.Time
+	took  time.Duration
 }
 
 // round is one list. Its other fields may be read once done is closed.
 type round struct {
-	done  chan struct{}
-	found snapshot
-	err   error
+	done chan struct{}
+	err  error
 	// abandoned is set if the caller who ran it left, which is no answer to the rest.
 	abandoned bool
 }
 
-func newLister(options Options) *lister {
-	return &lister{options: options, turn: make(chan struct{}, 1), owned: map[string]bool{}}
+func newLister(options Options, ledger *ledger) *lister {
+	return &lister{options: options, ledger: ledger, turn: make(chan struct{}, 1)}
 }
 
-// list returns a fresh snapshot of the cluster's routes, which the caller must not change.
-func (l *lister) list(ctx context.Context) (snapshot, error) {
+// list brings the ledger up to date.
+func (l *lister) list(ctx context.Context) error {
 	for ctx.Err() == nil {
 		r, first := l.join()
 		if first {
-			r.found, r.err = l.run(ctx, r)
+			r.err = l.run(ctx, r)
 			r.abandoned = ctx.Err() != nil
 			close(r.done)
 		}
 		select {
 		case <-r.done:
 			if !r.abandoned {
-				return r.found, r.err
+				return r.err
 			}
 		case <-ctx.Done():
 		}
 	}
-	return nil, failure(ctx.Err(), cloud.NoEffect)
+	return failure(ctx.Err(), cloud.NoEffect)
+}
+
+// listAfter lists once a pause has passed since the last list. All who poll thus
+// wake together, and share one.
+func (l *lister) listAfter(ctx context.Context, pause time.Duration) error {
+	l.rest(ctx, pause)
+	return l.list(ctx)
+}
+
+// checkSoon lists in the background. Until a list has shown a new route, its
+// loss cannot be told from a list that lags.
+func (l *lister) checkSoon(ctx context.Context) {
+	if l.checking.Swap(true) {
+		return
+	}
+	go func() {
+		l.rest(ctx, shortPause)
+		l.checking.Store(false)
+		_ = l.list(ctx) // the periodic list reports a failure
+	}()
+}
+
+func (l *lister) rest(ctx context.Context, pause time.Duration) {
+	l.mu.Lock()
+	until := l.ended.Add(max(pause, min(restFactor*l.took, maxRest)))
+	l.mu.Unlock()
+	_ = ratelimit.Sleep(ctx, time.Until(until)) // the list that follows sees the context too
 }
 
 func (l *lister) join() (r *round, first bool) {
@@ -88,32 +121,38 @@ func (l *lister) seal(r *round) {
 	}
 }
 
-func (l *lister) run(ctx context.Context, r *round) (snapshot, error) {
+func (l *lister) run(ctx context.Context, r *round) error {
 	defer l.seal(r)
 	if err := ratelimit.Sleep(ctx, gatherTime); err != nil {
-		return nil, failure(err, cloud.NoEffect)
+		return failure(err, cloud.NoEffect)
 	}
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
-		return nil, failure(ctx.Err(), cloud.NoEffect)
+		return failure(ctx.Err(), cloud.NoEffect)
 	}
 	call := &ratelimit.Call{Class: ratelimit.Read, Cost: 1}
 	if err := l.options.Limits.Admit(ctx, call); err != nil {
-		return nil, failure(err, cloud.NoEffect)
+		return failure(err, cloud.NoEffect)
 	}
 
 	l.seal(r)
-	l.begin()
-	found, err := l.ask(ctx)
-	err = failure(err, cloud.NoEffect)
+	began := time.Now()
+	originals, err := l.ask(ctx)
 	outcome.Report(l.options.Limits, call, err)
-	return l.end(found), err
+	if err == nil {
+		l.ledger.listed(sightings(originals), began, time.Now())
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended, l.took = time.Now(), time.Since(began)
+	return err
 }
 
 // ask gives up at the timeout even if the cloud's code ignores its context.
-func (l *lister) ask(ctx context.Context) (snapshot, error) {
+func (l *lister) ask(ctx context.Context) ([]*cloudprovider.Route, error) {
 	timedOut := fmt.Errorf("listing routes: %w (--route-request-timeout is %v)", ratelimit.ErrTimeout, l.options.RequestTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, l.options.RequestTimeout, timedOut)
 	defer cancel()
@@ -129,57 +168,12 @@ func (l *lister) ask(ctx context.Context) (snapshot, error) {
 	select {
 	case err := <-answer:
 		if err == nil {
-			return newSnapshot(originals), nil
+			return originals, nil
 		}
 		if ctx.Err() == nil {
-			return nil, fmt.Errorf("listing routes: %w", err)
+			return nil, sorted(ctx, l.options, fmt.Errorf("listing routes: %w", err), cloud.NoEffect)
 		}
 	case <-ctx.Done():
 	}
-	return nil, context.Cause(ctx)
-}
-
-func (l *lister) begin() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.written = map[string]bool{}
-}
-
-// end takes in the result of a list, which is nil if it failed, and returns the
-// cluster's part of it.
-func (l *lister) end(found snapshot) snapshot {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	written := l.written
-	if l.written = nil; found == nil {
-		return nil
-	}
-	ours, owned := snapshot{}, maps.Clone(written)
-	for name, route := range found {
-		if l.owned[name] || l.options.Owns(route.Range, route.originals[0].TargetNode) {
-			ours[name], owned[name] = route, true
-		}
-	}
-	maps.DeleteFunc(found, func(name string, _ listedRoute) bool { return written[name] })
-	l.latest, l.owned = found, owned
-	return ours
-}
-
-// known returns the cloud's own values for a route, unless it has been written
-// since it was last listed.
-func (l *lister) known(name string) []*cloudprovider.Route {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.latest[name].originals
-}
-
-// wrote drops what lists have said of a route that has just been written.
-func (l *lister) wrote(name string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.latest, name)
-	l.owned[name] = true
-	if l.written != nil {
-		l.written[name] = true
-	}
+	return nil, failure(context.Cause(ctx), cloud.NoEffect)
 }

@@ -110,7 +110,9 @@ func TestGetNeverUsesAListThatBeganBeforeIt(t *testing.T) {
 			}
 		}()
 		time.Sleep(time.Second)
-		r.mustSend(t, cloud.Create)
+		if err := r.table.CreateRoute(t.Context(), clusterName, "someone else's", routeToA()); err != nil {
+			t.Fatal(err)
+		}
 		if _, err := r.Get(t.Context(), r.name()); err != nil {
 			t.Errorf("the get after the create: %v", err)
 		}

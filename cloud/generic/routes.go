@@ -1,27 +1,25 @@
 package generic
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
 	netutils "k8s.io/utils/net"
-
-	"github.com/routepace/routepace/cloud"
 )
 
-// mixedRevision is that of routes to one Node that disagree about its addresses.
-// No Node has it, so they are replaced.
-const mixedRevision = "mixed"
+// outdated is a revision that no Node has, so a route that has it is replaced.
+const outdated = "outdated"
 
 // routeName stands in for the cloud's own name, which may be empty and cannot be
 // known before the route exists. A route to nowhere has a name apart, so that
 // deleting it spares a working route for the same range.
-func routeName(podRange netip.Prefix, hop cloud.NextHop) string {
-	return podRange.String() + "@" + string(hop.VM)
+func routeName(podRange netip.Prefix, node types.NodeName) string {
+	return podRange.String() + "@" + string(node)
 }
 
 // revision is a form of the addresses that ignores their order and is never empty.
@@ -34,61 +32,67 @@ func revision(addresses []v1.NodeAddress) string {
 	return fmt.Sprintf("%q", texts)
 }
 
-// listedRoute is one of our routes, and the cloud's own values for it.
-type listedRoute struct {
-	cloud.Route
+// sighting is what one list says of one route.
+type sighting struct {
+	// target is the list's name for the next hop, and empty for a route to nowhere.
+	target types.NodeName
+	// revision is empty unless the list gives the next hop's addresses.
+	revision string
 	// originals is what DeleteRoute expects. It has several elements if the cloud
 	// keeps a route more than once, as in one table per zone.
 	originals []*cloudprovider.Route
 }
 
-// snapshot is the answer to one list, by our route names.
-type snapshot map[string]listedRoute
-
-// newSnapshot skips routes whose range cannot be read, as stock does.
-func newSnapshot(originals []*cloudprovider.Route) snapshot {
-	found := make(snapshot, len(originals))
+// sightings sorts a list by range. As stock does, it skips routes whose range
+// cannot be read.
+func sightings(originals []*cloudprovider.Route) map[netip.Prefix][]sighting {
+	found := make(map[netip.Prefix][]sighting, len(originals))
 	for _, original := range originals {
-		route, ok := convert(original)
-		if !ok {
+		if original == nil {
 			continue
 		}
-		twin, twice := found[route.Name]
-		if twice && twin.NextHop != route.NextHop {
-			route.NextHop.Revision = mixedRevision
+		_, network, err := netutils.ParseCIDRSloppy(original.DestinationCIDR)
+		if err != nil {
+			continue
 		}
-		found[route.Name] = listedRoute{Route: route, originals: append(twin.originals, original)}
+		if podRange, err := netip.ParsePrefix(network.String()); err == nil {
+			found[podRange] = addSighting(found[podRange], original)
+		}
 	}
 	return found
 }
 
-func convert(original *cloudprovider.Route) (cloud.Route, bool) {
-	if original == nil {
-		return cloud.Route{}, false
-	}
-	_, network, err := netutils.ParseCIDRSloppy(original.DestinationCIDR)
-	if err != nil {
-		return cloud.Route{}, false
-	}
-	podRange, err := netip.ParsePrefix(network.String())
-	if err != nil {
-		return cloud.Route{}, false
-	}
-	var hop cloud.NextHop
+func addSighting(others []sighting, original *cloudprovider.Route) []sighting {
+	s := sighting{originals: []*cloudprovider.Route{original}}
 	if !original.Blackhole && original.TargetNode != "" {
-		hop.VM = cloud.VM(original.TargetNode)
+		s.target = original.TargetNode
 		if original.EnableNodeAddresses {
-			hop.Revision = revision(original.TargetNodeAddresses)
+			s.revision = revision(original.TargetNodeAddresses)
 		}
 	}
-	return cloud.Route{Name: routeName(podRange, hop), Range: podRange, NextHop: hop}, true
+	i := slices.IndexFunc(others, func(other sighting) bool { return other.target == s.target })
+	if i < 0 {
+		return append(others, s)
+	}
+	twin := &others[i]
+	twin.originals = append(twin.originals, original)
+	if twin.revision != s.revision {
+		twin.revision = outdated
+	}
+	return others
 }
 
-func (s snapshot) routes() []cloud.Route {
-	routes := make([]cloud.Route, 0, len(s))
-	for _, route := range s {
-		routes = append(routes, route.Route)
+// azureSeparator stands between the Node and the range in the name of a
+// dual-stack route.
+const azureSeparator = "____"
+
+// namedAfterTarget reports whether the cloud names the route after its Node, as
+// Azure does. The target is then read from the name, whatever address the route
+// holds, and a second create overwrites the route.
+func (s sighting) namedAfterTarget() bool {
+	if s.target == "" || len(s.originals) == 0 {
+		return false
 	}
-	slices.SortFunc(routes, func(a, b cloud.Route) int { return cmp.Compare(a.Name, b.Name) })
-	return routes
+	name, _, _ := strings.Cut(s.originals[0].Name, azureSeparator)
+	return name == string(s.target)
 }

@@ -2,7 +2,9 @@ package generic
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	cloudprovider "k8s.io/cloud-provider"
@@ -12,76 +14,112 @@ import (
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// Send returns when the cloud's call does.
+// Send returns when the cloud's call does, and for a delete when a list agrees. A
+// write that has to wait for another is refused as busy, since it may not be
+// wanted by the time that it could go.
 func (p *provider) Send(ctx context.Context, write cloud.Write) (cloud.Operation, error) {
-	call := &ratelimit.Call{Class: ratelimit.Write, Cost: 1, BeforeSend: write.BeforeSend}
-	if err := p.options.Limits.Admit(ctx, call); err != nil {
+	paid := &ratelimit.Call{Class: ratelimit.Write, Cost: 1, BeforeSend: write.BeforeSend}
+	if err := p.options.Limits.Admit(ctx, paid); err != nil {
 		return cloud.Operation{}, failure(err, cloud.NoEffect)
 	}
-	defer p.lister.wrote(write.Route.Name)
-
-	var err error
-	if write.Action == cloud.Create {
-		err = p.create(ctx, call, write)
-	} else {
-		err = p.delete(ctx, call, write.Route.Name)
+	if p.ledger.needsList(write, time.Now()) {
+		// This list comes after the token, because other writes queue behind one
+		// that has not paid yet. The token is then too old to use: writes that
+		// shared a slow list would all leave at once.
+		paid = nil
+		// AWS fails every list until the route to a deleted Node's instance is gone.
+		if err := p.lister.list(ctx); err != nil && (write.Action == cloud.Create || !p.ledger.deletable(write.Route.Name)) {
+			return cloud.Operation{}, err
+		}
 	}
-	if err != nil {
+
+	send := p.delete
+	if write.Action == cloud.Create {
+		send = p.create
+	}
+	if err := send(ctx, paid, write); err != nil {
 		return cloud.Operation{}, err
 	}
 	return cloud.Operation{Action: write.Action, RouteName: write.Route.Name, Done: true}, nil
 }
 
-func (p *provider) create(ctx context.Context, call *ratelimit.Call, write cloud.Write) error {
-	if len(p.lister.known(write.Route.Name)) > 0 {
-		// It was listed before its Node came, and some clouds would make a second.
-		return &cloud.Error{Kind: cloud.Conflict, Effect: cloud.Unclear, Message: "the route exists already"}
+func (p *provider) create(ctx context.Context, paid *ratelimit.Call, write cloud.Write) error {
+	e, err := p.ledger.beginCreate(write, time.Now())
+	if err != nil {
+		return err
 	}
-	return p.carryOut(ctx, call, "CreateRoute", func() error {
+	err = p.carryOut(ctx, paid, "CreateRoute", func() error {
 		return p.options.Routes.CreateRoute(ctx, p.options.ClusterName, string(write.Node.UID), &cloudprovider.Route{
 			TargetNode:          types.NodeName(write.Node.Name),
 			TargetNodeAddresses: slices.Clone(write.Node.Addresses), // the originals are the informer's
 			DestinationCIDR:     write.Route.Range.String(),
 		})
 	})
+	if p.ledger.end(e, write, err, time.Now()); err == nil {
+		p.lister.checkSoon(ctx)
+	}
+	return err
 }
 
 // delete deletes every route of the cloud's that has our name. There may be none.
-func (p *provider) delete(ctx context.Context, paid *ratelimit.Call, name string) error {
-	originals := p.lister.known(name)
-	if len(originals) == 0 {
-		// This list comes after the token, because other writes queue behind one
-		// that has not paid yet. The token is then too old to use: deletes that
-		// shared a slow list would all leave at once.
-		found, err := p.lister.list(ctx)
-		if err != nil {
-			return err
-		}
-		originals, paid = found[name].originals, nil
+func (p *provider) delete(ctx context.Context, paid *ratelimit.Call, write cloud.Write) error {
+	e, originals, err := p.ledger.beginDelete(write, time.Now())
+	if e == nil {
+		return err
 	}
-	effect := cloud.NoEffect
-	for _, original := range originals {
-		if paid == nil {
-			paid = &ratelimit.Call{Class: ratelimit.Write, Cost: 1}
-			if err := p.options.Limits.Admit(ctx, paid); err != nil {
-				return failure(err, effect)
-			}
-		}
-		err := p.carryOut(ctx, paid, "DeleteRoute", func() error {
+	for i, original := range originals {
+		err = p.carryOut(ctx, paid, "DeleteRoute", func() error {
 			return p.options.Routes.DeleteRoute(ctx, p.options.ClusterName, original)
 		})
-		if err != nil {
-			return err
+		if paid = nil; err != nil {
+			if i > 0 {
+				err = unclear(err)
+			}
+			break
 		}
-		paid, effect = nil, cloud.Unclear
 	}
-	return nil
+	if p.ledger.end(e, write, err, time.Now()); err != nil {
+		return err
+	}
+	return p.awaitAbsence(ctx, e)
 }
 
-// carryOut makes a write that has been paid for. One that fails has no request ID
-// to replay, so only a list can tell what it did.
-func (p *provider) carryOut(ctx context.Context, call *ratelimit.Call, method string, write func() error) error {
-	err := failure(guarded(ctx, method, write), cloud.Unclear)
-	outcome.Report(p.options.Limits, call, err)
+// awaitAbsence waits for a list without a deleted route. OpenStack reports
+// success for a route that it has not found.
+func (p *provider) awaitAbsence(ctx context.Context, e *entry) error {
+	deadline := time.Now().Add(p.options.ListLag)
+	for pause := shortPause; ; pause = longPause {
+		err := p.lister.listAfter(ctx, pause)
+		switch gone, awaited := p.ledger.deleted(e); {
+		case gone:
+			return nil
+		case !awaited:
+			return &cloud.Error{Kind: cloud.Transient, Effect: cloud.Unclear, Message: "DeleteRoute succeeded, but the route is still listed"}
+		case err != nil && (ctx.Err() != nil || time.Now().After(deadline)):
+			return failure(fmt.Errorf("DeleteRoute succeeded, but no list has confirmed it: %w", err), cloud.Unclear)
+		}
+	}
+}
+
+// carryOut makes a call, and pays for it unless that has been done. One that fails
+// has no request ID to replay, so only a list can tell what it did.
+func (p *provider) carryOut(ctx context.Context, paid *ratelimit.Call, method string, write func() error) error {
+	if paid == nil {
+		paid = &ratelimit.Call{Class: ratelimit.Write, Cost: 1}
+		if err := p.options.Limits.Admit(ctx, paid); err != nil {
+			return failure(err, cloud.NoEffect)
+		}
+	}
+	began := time.Now()
+	p.turns.begin()
+	err := sorted(ctx, p.options, guarded(ctx, method, write), cloud.Unclear)
+	p.turns.end(cloud.AsError(err), began, time.Now())
+	outcome.Report(p.options.Limits, paid, err)
 	return err
+}
+
+func unclear(err error) error {
+	failed := *cloud.AsError(err)
+	failed.Effect = cloud.Unclear
+	return &failed
 }

@@ -44,20 +44,21 @@ func TestDeletePaysForEachOfTheCloudsRoutesAndSparesOthers(t *testing.T) {
 		if left := r.table.all(); len(left) != 1 || left[0] != other {
 			t.Errorf("left %v, want only the route to b", left)
 		}
-		r.wantCalls(t, "list", 1)
+		r.wantCalls(t, "list", 2) // one before, and one to confirm
 		if times := r.table.times("delete"); len(times) != 3 || times[2].Sub(times[0]) < 2*time.Second {
 			t.Errorf("deletes left at %v, want three at one a second", times)
 		}
 	})
 }
 
-func TestDeleteListsARouteThatNoListHasShown(t *testing.T) {
+func TestDeleteListsAfterItsToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()
 		r.mustSend(t, cloud.Create)
-		write := r.write(cloud.Delete)
+		time.Sleep(time.Minute)
+		write, lists := r.write(cloud.Delete), len(r.table.times("list"))
 		write.BeforeSend = func() error {
-			r.wantCalls(t, "list", 0) // other writes wait until now
+			r.wantCalls(t, "list", lists) // other writes wait until now
 			return nil
 		}
 		if _, err := r.Send(t.Context(), write); err != nil || len(r.table.all()) != 0 {

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
@@ -23,6 +24,7 @@ import (
 	"k8s.io/cloud-provider/api"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/metrics/legacyregistry"
 
@@ -49,7 +51,7 @@ func TestEmbedChangesOnlyTheRouteControllerOfACopy(t *testing.T) {
 			t.Errorf("%s has the client %+v, want %+v", name, embedded[name].InitContext, original.InitContext)
 		}
 	}
-	for name, want := range map[string]bool{"route-write-qps": true, "route-startup-timeout": false, "route-shutdown-timeout": false} {
+	for name, want := range map[string]bool{"route-write-qps": true, "route-project-share": true, "route-quota-endpoint": true, "route-startup-timeout": false, "route-shutdown-timeout": false} {
 		if got := flags.FlagSet("route controller").Lookup(name) != nil; got != want {
 			t.Errorf("--%s: added is %t, want %t", name, got, want)
 		}
@@ -63,6 +65,26 @@ func TestEmbedChangesOnlyTheRouteControllerOfACopy(t *testing.T) {
 	for _, family := range families {
 		if name := family.GetName(); strings.HasPrefix(name, "routepace_") {
 			t.Errorf("%s is registered although no controller has started", name)
+		}
+	}
+}
+
+func TestOnlyAChosenPeriodCountsAsGiven(t *testing.T) {
+	opts, err := options.NewCloudControllerManagerOptions()
+	must(t, err)
+	standard := opts.KubeCloudShared.RouteReconciliationPeriod.Duration
+	for _, test := range []struct {
+		period time.Duration
+		args   string
+		want   bool
+	}{
+		{standard, "--route-write-qps=5", false},
+		{standard, "--route-reconciliation-period=10s", true},
+		{standard, "--route_reconciliation_period 10s", true},
+		{time.Minute, "", true}, // set by the host's own code
+	} {
+		if got := periodGiven(test.period, strings.Fields(test.args)); got != test.want {
+			t.Errorf("%v with %q: given is %t", test.period, test.args, got)
 		}
 	}
 }

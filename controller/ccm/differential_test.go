@@ -21,6 +21,7 @@ import (
 const (
 	available   = "False RouteCreated"
 	unavailable = "True NoRouteCreated"
+	byCNI       = "False CalicoIsUp"
 )
 
 // The random clusters have everything but what TestListedDifferences covers.
@@ -30,6 +31,11 @@ func TestStockAndOursEndAlike(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		s := drawStory(rt)
 		want, got := play(t, s, stock), play(t, s, ours(settings))
+		for name, condition := range got.Conditions {
+			if condition == byCNI && want.Conditions[name] == available {
+				got.Conditions[name] = available
+			}
+		}
 		if diff := cmp.Diff(want, got); diff != "" || got.Restless {
 			rt.Fatalf("restless: %t; the endings (-stock +ours):\n%s", got.Restless, diff)
 		}
@@ -83,7 +89,7 @@ func drawNode(t *rapid.T, i int) (before, after []func(world)) {
 	node := newNode(name, map[string][]string{
 		"IPv4": {v4}, "IPv6": {v6}, "dual stack": {v4, v6}, "outside the cluster CIDR": {fmt.Sprintf("10.99.%d.0/24", i)},
 	}[kind]...)
-	if status, reason, ok := strings.Cut(choose("condition", "none", available, unavailable, "False CalicoIsUp"), " "); ok {
+	if status, reason, ok := strings.Cut(choose("condition", "none", available, unavailable, byCNI), " "); ok {
 		node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionStatus(status), Reason: reason}}
 	}
 	moved := newNode(name)
@@ -172,6 +178,17 @@ func TestListedDifferences(t *testing.T) {
 			},
 			stock: ending{Conditions: conditions{"a": unavailable}},
 			ours:  ending{},
+		},
+		"a routed Node that a CNI has marked available": {
+			story: func(w world, start func()) {
+				node := a.DeepCopy()
+				node.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, Reason: "CalicoIsUp"}}
+				w.addNode(node)
+				w.addRoute("10.0.1.0/24", a)
+				start()
+			},
+			stock: ending{Routes: []string{"10.0.1.0/24 a"}, Conditions: conditions{"a": available}},
+			ours:  ending{Routes: []string{"10.0.1.0/24 a"}, Conditions: conditions{"a": byCNI}},
 		},
 		"two Nodes whose ranges overlap": {
 			story: func(w world, start func()) {

@@ -2,9 +2,12 @@ package ccm
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	v1 "k8s.io/api/core/v1"
@@ -35,6 +38,7 @@ type host struct {
 	config   *config.CompletedConfig
 	provider cloudprovider.Interface
 	settings setup.Settings
+	options  Options
 }
 
 // check builds a controller and throws it away, so that a standby does not keep
@@ -47,7 +51,10 @@ func (h host) check(ctx context.Context) error {
 		!managerapp.IsControllerEnabled(names.NodeRouteController, app.ControllersDisabledByDefault, component.Generic.Controllers) {
 		return nil
 	}
-	params := h.params(nil, nil)
+	if h.options.ListLag < 0 {
+		return fmt.Errorf("the host's Options.ListLag is %v, but must not be negative", h.options.ListLag)
+	}
+	params := h.params(nil, cache.NewSharedInformer(&cache.ListWatch{}, &v1.Node{}, 0)) // which never runs
 	params.Registry = metrics.NewKubeRegistry()
 	if h.provider.ProviderName() != gceName && strings.TrimSpace(params.Shared.ClusterCIDR) == "" {
 		// A provider without routes needs none. If it has them, start says so.
@@ -90,6 +97,7 @@ func (h host) start(ctx context.Context, manager managerapp.ControllerContext) (
 
 func (h host) params(routes cloudprovider.Routes, nodes cache.SharedInformer) launch.Params {
 	params := launch.Params{Settings: h.settings, Shared: h.config.ComponentConfig.KubeCloudShared, Nodes: nodes}
+	params.PeriodGiven = periodGiven(params.Shared.RouteReconciliationPeriod.Duration, os.Args[1:])
 	if h.provider.ProviderName() == gceName {
 		return params
 	}
@@ -105,9 +113,24 @@ func (h host) params(routes cloudprovider.Routes, nodes cache.SharedInformer) la
 			},
 			Limits:         limits,
 			RequestTimeout: settings.RequestTimeout,
+			SortError:      h.options.SortError,
+			ListLag:        h.options.ListLag,
+			Available:      func() map[netip.Prefix]types.NodeName { return availableRanges(nodes.GetStore()) },
 		}), err
 	}
 	return params
+}
+
+// stockPeriod is the framework's default for --route-reconciliation-period.
+const stockPeriod = 10 * time.Second
+
+// periodGiven reports whether someone chose the period. The framework keeps its flags
+// to itself, so only the command line tells a chosen 10 s from the default.
+func periodGiven(period time.Duration, args []string) bool {
+	return period != stockPeriod || slices.ContainsFunc(args, func(arg string) bool {
+		name, _, _ := strings.Cut(strings.ReplaceAll(arg, "_", "-"), "=") // as the framework spells flags
+		return name == "--route-reconciliation-period"
+	})
 }
 
 func hasRange(nodes cache.Store, name types.NodeName, podRange netip.Prefix) bool {
@@ -117,6 +140,24 @@ func hasRange(nodes cache.Store, name types.NodeName, podRange netip.Prefix) boo
 		own, ok := plan.ParseRange(text)
 		return ok && own == podRange
 	})
+}
+
+func availableRanges(nodes cache.Store) map[netip.Prefix]types.NodeName {
+	available := map[netip.Prefix]types.NodeName{}
+	for _, object := range nodes.List() {
+		node, ok := object.(*v1.Node)
+		if !ok || !slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+			return c.Type == v1.NodeNetworkUnavailable && c.Status == v1.ConditionFalse
+		}) {
+			continue
+		}
+		for _, text := range node.Spec.PodCIDRs {
+			if podRange, ok := plan.ParseRange(text); ok {
+				available[podRange] = types.NodeName(node.Name)
+			}
+		}
+	}
+	return available
 }
 
 // exit ends the process as the framework does for its own controllers.

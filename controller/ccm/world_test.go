@@ -125,19 +125,24 @@ func stock(w world, client kubernetes.Interface, factory informers.SharedInforme
 
 func ours(settings setup.Settings) runner {
 	return func(w world, client kubernetes.Interface, factory informers.SharedInformerFactory) func(context.Context) {
-		var c config.Config
-		shared := &c.ComponentConfig.KubeCloudShared
-		shared.ClusterName, shared.ClusterCIDR, shared.RouteReconciliationPeriod.Duration = "test", clusterCIDRs, period
-		h := host{config: c.Complete(), provider: &fake.Cloud{}, settings: settings}
+		return embedded(w.t.Context(), w.t, host{settings: settings}, period, w.cloud, client, factory)
+	}
+}
 
-		params := h.params(w.cloud, factory.Core().V1().Nodes().Informer())
-		params.Registry = metrics.NewKubeRegistry()
-		routes, err := launch.Prepare(w.t.Context(), params)
-		w.must(err)
-		return func(ctx context.Context) {
-			if err := routes.Run(ctx, controller.Clients{Nodes: client, Events: client}); err != nil {
-				w.t.Error(err)
-			}
+// embedded builds our controller as a host does, and returns the function that runs it.
+func embedded(ctx context.Context, t *testing.T, h host, period time.Duration, routes cloudprovider.Routes, client kubernetes.Interface, factory informers.SharedInformerFactory) func(context.Context) {
+	var c config.Config
+	shared := &c.ComponentConfig.KubeCloudShared
+	shared.ClusterName, shared.ClusterCIDR, shared.RouteReconciliationPeriod.Duration = "test", clusterCIDRs, period
+	h.config, h.provider = c.Complete(), &fake.Cloud{}
+
+	params := h.params(routes, factory.Core().V1().Nodes().Informer())
+	params.Registry = metrics.NewKubeRegistry()
+	prepared, err := launch.Prepare(ctx, params)
+	must(t, err)
+	return func(ctx context.Context) {
+		if err := prepared.Run(ctx, controller.Clients{Nodes: client, Events: client}); err != nil {
+			t.Error(err)
 		}
 	}
 }
