@@ -59,6 +59,10 @@ figures: ## Measure every load-test scenario beside the release, and rewrite doc
 fuzz: ## Run each fuzz target for FUZZTIME (30s)
 	hack/fuzz.sh $(FUZZTIME) $(PACKAGES)
 
+.PHONY: hosts
+hosts: ## Run inside the AWS and GCP cloud-controller-managers, and compile on the next Kubernetes (HOSTS=aws gcp next)
+	test/hosts/run.sh $(HOSTS)
+
 .PHONY: compat
 compat: ## Compile against a newer google.golang.org/api than go.mod's
 	hack/compat.sh $(COMPAT_API_VERSION) $(PACKAGES)
