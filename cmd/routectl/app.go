@@ -6,13 +6,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	componentconfig "k8s.io/component-base/config"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
+	"github.com/routepace/routepace/cloud/gce"
+	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/printable"
 	"github.com/routepace/routepace/internal/setup"
 	"github.com/routepace/routepace/ratelimit"
 )
@@ -22,17 +29,21 @@ const (
 	exitOK    = 0
 	exitError = 1
 	exitNo    = 2 // the command worked, and its answer is no
+	exitLeft  = 3 // cleanup worked, but routes are left
 )
 
-// errNo ends a command with exitNo, once it has printed its answer.
-var errNo = errors.New("the answer is no")
+// exitCode ends a command that has printed its answer.
+type exitCode int
 
-// app is one run of the command: its flags and its streams.
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+
+// app is one run of the command: its flags, its streams and its connections.
 type app struct {
 	settings setup.Settings
 
 	cloudConfig, project, network, networkProject, apiEndpoint string
 	kubeconfig, kubeContext                                    string
+	election                                                   componentconfig.LeaderElectionConfiguration
 
 	output       format
 	retryTimeout time.Duration
@@ -45,8 +56,15 @@ type app struct {
 	terminal bool
 
 	// transport, if set, carries the requests to the cloud in place of the network.
-	transport http.RoundTripper
+	transport     http.RoundTripper
+	newKubeClient func(*rest.Config) (kubernetes.Interface, error)
+
+	// A command sets those of the rest that it needs.
 	limits    *ratelimit.Limits
+	rules     plan.Rules
+	cloud     *gce.Provider
+	kube      kubernetes.Interface
+	apiServer string
 }
 
 func newApp(settings setup.Settings, stdin io.Reader, stdout, stderr io.Writer) *app {
@@ -54,10 +72,11 @@ func newApp(settings setup.Settings, stdin io.Reader, stdout, stderr io.Writer) 
 		settings: settings,
 		output:   formatText,
 		// A spent rate quota comes back within a minute, so this sees two refills.
-		retryTimeout: 2 * time.Minute,
-		stdin:        stdin,
-		stdout:       stdout,
-		stderr:       &sharedWriter{to: stderr},
+		retryTimeout:  2 * time.Minute,
+		newKubeClient: func(config *rest.Config) (kubernetes.Interface, error) { return kubernetes.NewForConfig(config) },
+		stdin:         stdin,
+		stdout:        stdout,
+		stderr:        &sharedWriter{to: stderr},
 	}
 }
 
@@ -66,11 +85,10 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
+	code, answered := errors.AsType[exitCode](err)
 	switch {
-	case err == nil:
-		return exitOK
-	case errors.Is(err, errNo):
-		return exitNo
+	case err == nil, answered:
+		return int(code)
 	case ctx.Err() != nil:
 		fmt.Fprintln(a.stderr, "error: interrupted")
 	default:
@@ -97,7 +115,7 @@ used. With --cloud-config it finds both, and its credentials, as the controller 
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.planCommand(), a.explainCommand(), a.doctorCommand(), a.cleanupCommand(), a.versionCommand())
+	root.AddCommand(a.planCommand(), a.explainCommand(), a.doctorCommand(), a.capacityCommand(), a.routesCommand(), a.cleanupCommand(), a.versionCommand())
 	a.addFlags(root)
 	return root
 }
@@ -115,7 +133,11 @@ func (a *app) action(body func(ctx context.Context, args []string) error) func(*
 		a.limits = ratelimit.New(a.settings.Limits)
 		// The libraries' errors always show, and their other lines from -v=1 up.
 		logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(a.stderr), textlogger.Verbosity(a.verbosity)))
-		return body(klog.NewContext(cmd.Context(), logger.V(1)), args)
+		err = body(klog.NewContext(cmd.Context(), logger.V(1)), args)
+		if _, answered := errors.AsType[exitCode](err); err == nil || answered {
+			return err
+		}
+		return errors.New(printable.Line(strings.ReplaceAll(err.Error(), "\n", "; "))) // it may quote the cloud or a Node
 	}
 }
 

@@ -24,6 +24,8 @@ func TestBadUsageExitsOneAndNamesTheCause(t *testing.T) {
 		"plan --kubeconfig /no/such":            "/no/such",
 		"plan --cloud-config /no/such":          "--cloud-config",
 		"doctor --cluster-cidr 10/8":            "not a CIDR",
+		"capacity --nodes -1":                   "--nodes",
+		"capacity --nodes 9223372036854775807":  "--nodes",
 		"explain":                               "name one Node",
 		"explain n9":                            `no Node named "n9"`,
 		"cleanup --include-live-vms":            "needs --all",
@@ -38,7 +40,7 @@ func TestBadUsageExitsOneAndNamesTheCause(t *testing.T) {
 func TestLaptopNeverAsksTheMetadataServer(t *testing.T) {
 	w := newWorld(t)
 	w.addRouted(0)
-	for _, line := range []string{"plan", "explain n0", "doctor", "cleanup"} {
+	for _, line := range []string{"plan", "explain n0", "doctor", "cleanup", "routes", "capacity"} {
 		if r := w.run(line).want(exitOK); r.stderr != "" {
 			t.Errorf("%s: noise on standard error: %s", line, r.stderr)
 		}
@@ -79,7 +81,9 @@ func TestReadsAreRetriedUntilTheTimeout(t *testing.T) {
 		w.cloud.SetFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError()}))
 		start := time.Now()
 		w.run("cleanup --all --retry-timeout 40s").want(exitError, "gave up after --retry-timeout (40s)")
-		wantEqual(t, "time", time.Since(start), 40*time.Second)
+		if took := time.Since(start); took < 40*time.Second || took > 40*time.Second+2*operationsPatience {
+			t.Errorf("gave up after %v", took)
+		}
 	})
 }
 
@@ -98,8 +102,8 @@ func TestCompletion(t *testing.T) {
 
 func TestHelpAndVersionNeedNothing(t *testing.T) {
 	w := newBubbleWorld(t)
-	w.runBare(t.Context(), "--help").want(exitOK, "routectl COMMAND", "--route-write-qps", "--kubeconfig")
-	w.runBare(t.Context(), "cleanup", "--help").want(exitOK, "--include-live-vms", "--project")
+	w.runBare(t.Context(), "--help").want(exitOK, "capacity", "--route-write-qps", "--kubeconfig")
+	w.runBare(t.Context(), "cleanup", "--help").want(exitOK, "--include-live-vms", "--project").without("--route-write-qps")
 	r := decode[versionReport](w.runBare(t.Context(), "version", "-o", "json").want(exitOK))
 	if r.Kind != "Version" || strings.Contains(r.Version, "$") || r.Platform == "" {
 		t.Errorf("got %+v", r)

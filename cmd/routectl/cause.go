@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,63 +11,106 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cause"
+	"github.com/routepace/routepace/internal/printable"
 )
 
 // explanation says why a Node is ready or not.
 type explanation struct {
 	why
-	Remedy string `json:"remedy,omitempty"`
+	// Cause is set where the controller or the cloud has given the kind of a failure.
+	Cause  cause.Kind `json:"cause,omitempty"`
+	Remedy string     `json:"remedy,omitempty"`
 }
 
+func because(reason, message, remedy string) explanation {
+	return explanation{why: why{reason, message}, Remedy: remedy}
+}
+
+// The reasons that more than one place knows.
 const (
 	reasonReady     = "Ready"
-	checkController = "if this lasts, check that a route controller with this --cluster-name is running, and read its log"
+	reasonUnmanaged = "Unmanaged"
+	reasonNoRange   = "NoRange"
+	reasonRunning   = "OperationRunning"
+	reasonNotSet    = "ConditionNotSet"
 )
+
+const checkController = "if this lasts, check that a route controller with this --cluster-name is running, and read its log"
 
 // nodeFacts is everything that bears on one Node.
 type nodeFacts struct {
 	*node
-	// verdict is on the first range that is not routed, if there is one.
+	// verdict is on the first range that is not routed, if there is one. It is zero
+	// if the routes are not known.
 	verdict plan.Verdict
 	// operation is the latest on the route that this range waits for.
 	operation cloud.Operation
 	findings  []cloud.Finding
+	leader    leaderInfo
 }
 
-func (f *nodeFacts) note(verdict plan.Verdict, operations map[string]cloud.Operation) {
-	if f.verdict.Standing != "" && (f.verdict.Standing != plan.Routed || verdict.Standing == plan.Routed) {
-		return
+// facts returns those of each Node, in order.
+func (s *snapshot) facts(leader leaderInfo) []nodeFacts {
+	verdicts := map[*plan.Node]plan.Verdict{}
+	for _, v := range s.rules.Decide(s.input()).Verdicts {
+		if first, ok := verdicts[v.Node]; !ok || first.Standing == plan.Routed && v.Standing != plan.Routed {
+			verdicts[v.Node] = v
+		}
 	}
-	awaited := verdict.Route.Name
-	if verdict.Standing == plan.Blocked || verdict.Standing == plan.Shared {
-		awaited = verdict.Other
+	facts := make([]nodeFacts, len(s.nodes))
+	for i, n := range s.nodes {
+		v := verdicts[&n.Node]
+		awaited := v.Route.Name
+		if v.Standing == plan.Blocked || v.Standing == plan.Shared {
+			awaited = v.Other
+		}
+		facts[i] = nodeFacts{node: n, verdict: v, operation: s.Latest[awaited], leader: leader}
 	}
-	f.verdict, f.operation = verdict, operations[awaited]
+	return facts
 }
 
 // explain gives the first cause that applies, from the most certain down.
 func (f nodeFacts) explain() explanation {
-	for _, cause := range []func() explanation{f.unroutable, f.routed, f.deadlocked, f.underWay, f.reported, f.failedCheck, f.failedOperation} {
-		if e := cause(); e.Reason != "" {
+	for _, try := range []func() explanation{f.unroutable, f.routed, f.deadlocked, f.underWay, f.reported, f.failedCheck, f.failedOperation} {
+		if e := try(); e.Reason != "" {
 			return e
 		}
 	}
-	return explanation{whyVerdict(f.verdict), checkController}
+	e := explanation{why: why{standingCodes[plan.Pending], "The Node waits for its route"}, Remedy: f.thenTheController("")}
+	if f.verdict.Standing != "" {
+		e.why = whyVerdict(f.verdict)
+	}
+	if f.condition.Status == v1.ConditionFalse {
+		e.Message += ", although the Node's condition says that its network works"
+	}
+	return e
+}
+
+// thenTheController completes a remedy, if any, after which the controller has to act.
+func (f nodeFacts) thenTheController(remedy string) string {
+	if f.leader.State != leaderless {
+		return cmp.Or(remedy, checkController)
+	}
+	if remedy != "" {
+		remedy = ". Besides, " + remedy
+	}
+	return "nothing will change while no controller leads, so " + startController + remedy
 }
 
 func (f nodeFacts) unroutable() explanation {
-	switch {
+	switch name := printable.Word(f.Name); {
 	case errors.Is(f.Unresolved, cloud.ErrForeignNode):
-		return explanation{why{"Unmanaged", "The Node's provider ID is another cloud's, so the controller leaves it alone"}, "route it by other means"}
+		return because(reasonUnmanaged, "The Node is another cloud's, so the controller leaves it alone", "route it by other means")
 	case f.Skipped:
-		return explanation{why{"Unmanaged", "The Node is outside --route-node-selector, so the controller leaves it alone"}, "label the Node or widen the selector, if it needs a route"}
+		return because(reasonUnmanaged, "The Node is outside --route-node-selector, so the controller leaves it alone", "label the Node or widen the selector, if it needs a route")
 	case f.Malformed != nil:
-		return explanation{whyMalformed(f.node), "delete the Node and register it again: kubectl delete node " + f.Name}
+		return explanation{why: whyMalformed(f.node), Remedy: "delete the Node, which takes its pods with it, and register it again: kubectl delete node " + name}
 	case len(f.Ranges) == 0 && len(f.Unmanaged) > 0:
-		return explanation{why{"Unmanaged", "The Node's ranges are outside --route-ip-families"}, "add their IP family, if they need routes"}
+		return because(reasonUnmanaged, "The Node's ranges are outside --route-ip-families", "add their IP family, if they need routes")
 	case len(f.Ranges) == 0:
-		return explanation{why{"NoRange", "The Node has no pod range, so there is nothing to route"},
-			"check that --allocate-node-cidrs is on and that the cluster CIDR has room: kubectl describe node " + f.Name}
+		return because(reasonNoRange, "The Node has no pod range, so there is nothing to route",
+			"check that --allocate-node-cidrs is on and that the cluster CIDR has room: kubectl describe node "+name)
 	}
 	return explanation{}
 }
@@ -78,9 +122,9 @@ func (f nodeFacts) routed() explanation {
 	case broken.Reason != "":
 		return broken
 	case f.condition.Status == v1.ConditionFalse:
-		return explanation{why: why{reasonReady, f.verdict.Explain()}}
+		return because(reasonReady, f.verdict.Explain(), "")
 	}
-	return explanation{why{"ConditionNotSet", "The route is finished, but the Node's condition does not say so"}, checkController}
+	return because(reasonNotSet, "The route is finished, but the Node's condition does not say so", f.thenTheController(""))
 }
 
 // deadlocked covers the standings that no write will end.
@@ -88,14 +132,14 @@ func (f nodeFacts) deadlocked() explanation {
 	e := explanation{why: whyVerdict(f.verdict)}
 	switch f.verdict.Standing {
 	case plan.Conflict, plan.Held, plan.Elsewhere:
-		// The planner's sentence ends in its remedy.
-		e.Message, e.Remedy, _ = strings.Cut(e.Message, ": ")
+		c := cause.OfVerdict(f.verdict)
+		e.Message, e.Remedy = c.Message, c.Remedy
 	case plan.NoName:
-		e.Remedy = "register the Node again, which gives it new names: kubectl delete node " + f.Name
+		e.Remedy = "register the Node again, which gives it new names and takes its pods with it: kubectl delete node " + printable.Word(f.Name)
 	case plan.NoTarget, plan.Unknown:
 		e.Remedy = "give the Node a spec.providerID and an InternalIP of the range's IP family"
 		if failure := cloud.AsError(f.Unresolved); failure != nil && failure.Remedy != "" {
-			e.Message, e.Remedy = fmt.Sprintf("The Node's VM is not known: %s", failure.Message), failure.Remedy
+			e.Message, e.Remedy, e.Cause = "The Node's VM is not known: "+failure.Message, failure.Remedy, cause.Kind(failure.Kind)
 		}
 	default:
 		return explanation{}
@@ -108,33 +152,35 @@ func (f nodeFacts) underWay() explanation {
 	if op.ID == "" || op.Done {
 		return explanation{}
 	}
-	e := explanation{why{"OperationRunning", fmt.Sprintf("The cloud has yet to %s route %s", op.Action, op.RouteName)}, "wait for the operation to end"}
-	if slow := f.failedCheck(); slow.Reason != "" {
-		e.Remedy = slow.Remedy
-	}
-	return e
+	return because(reasonRunning, fmt.Sprintf("The cloud has yet to %s route %s", op.Action, op.RouteName),
+		f.thenTheController(cmp.Or(f.failedCheck().Remedy, "wait for the operation to end")))
 }
 
 // reported passes on what the controller has written on the Node. It knows what
 // only a write reveals, such as a full route quota or its own missing permission.
 func (f nodeFacts) reported() explanation {
-	uninformative := []string{
-		"", f.verdict.Explain(), plan.Verdict{Claim: f.verdict.Claim, Standing: plan.Pending}.Explain(),
-		"Node created without a route", "RouteController failed to create a route", // the kubelet's and stock's
+	uninformative := []string{"", "Node created without a route", "RouteController failed to create a route"} // the kubelet's and stock's
+	for _, claim := range f.Claims() {
+		uninformative = append(uninformative, plan.Verdict{Claim: claim, Standing: plan.Pending}.Explain())
 	}
-	if f.condition.Status != v1.ConditionTrue || slices.Contains(uninformative, f.condition.Message) {
+	c := cause.Parse(f.condition.Message)
+	if f.condition.Status != v1.ConditionTrue || slices.Contains(uninformative, c.Message) || c.Message == f.verdict.Explain() {
 		return explanation{}
 	}
-	message, remedy, found := strings.Cut(f.condition.Message, ". Remedy: ")
-	if !found {
-		remedy = "remove that cause; the controller then tries again by itself"
-	} else if strings.Contains(remedy, "routectl explain") { // the controller is at a loss
-		if broken := f.failedCheck(); broken.Reason != "" {
-			return broken
-		}
-		remedy = "run routectl doctor with the controller's credentials, and read the controller's log"
+	e := explanation{why: why{"ControllerReports", strings.TrimSuffix(c.Message, ".")}, Cause: c.Kind}
+	switch broken := f.failedCheck(); {
+	case c.Kind == cause.Stalled && broken.Reason != "":
+		return broken
+	case c.Kind == cause.Stalled, c.Remedy == "":
+		e.Remedy = cmp.Or(broken.Remedy, "remove that cause; the controller's log, and routectl doctor with its credentials, may say more")
+	default: // a kubelet can write there too, so the advice is not given as ours
+		e.Remedy = "the condition advises: " + c.Remedy
 	}
-	return explanation{why{"ControllerReports", strings.TrimSuffix(message, ".")}, remedy}
+	if f.leader.State == leaderless {
+		e.Message = "No controller leads, so this may be out of date: " + e.Message
+	}
+	e.Remedy = f.thenTheController(e.Remedy)
+	return e
 }
 
 // failedCheck ignores findings about all Nodes, which judge our credentials and
@@ -142,7 +188,7 @@ func (f nodeFacts) reported() explanation {
 func (f nodeFacts) failedCheck() explanation {
 	for _, finding := range f.findings {
 		if finding.Health == cloud.Failed && slices.Contains(finding.Nodes, f.Name) {
-			return explanation{why{"CheckFailed", fmt.Sprintf("Check %q found %s", finding.Check, finding.Message)}, finding.Remedy}
+			return because("CheckFailed", fmt.Sprintf("Check %q found %s", finding.Check, finding.Message), finding.Remedy)
 		}
 	}
 	return explanation{}
@@ -153,9 +199,6 @@ func (f nodeFacts) failedOperation() explanation {
 	if failure == nil {
 		return explanation{}
 	}
-	e := explanation{why{"OperationFailed", fmt.Sprintf("The last attempt to %s the route failed: %s", f.operation.Action, failure.Message)}, failure.Remedy}
-	if e.Remedy == "" {
-		e.Remedy = checkController
-	}
-	return e
+	message := fmt.Sprintf("The last attempt to %s the route, %s ago, failed: %s", f.operation.Action, age(f.operation.Started), failure.Message)
+	return explanation{why{"OperationFailed", message}, cause.Kind(failure.Kind), f.thenTheController(failure.Remedy)}
 }

@@ -3,13 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
-	"github.com/routepace/routepace/cloud/gce"
 	"github.com/routepace/routepace/controller/plan"
 )
 
@@ -20,6 +18,8 @@ type chooser interface {
 	// stillDoomed reports whether the latest choice holds exactly this route. It
 	// is safe for concurrent use.
 	stillDoomed(ctx context.Context, route cloud.Route) (bool, error)
+	// unfinished says why the job is not done, although these routes were deleted.
+	unfinished(ctx context.Context, deleted []cloud.Route) ([]why, error)
 }
 
 // selection is the routes to delete, and those that one might expect among them.
@@ -27,8 +27,11 @@ type chooser interface {
 type selection struct {
 	heading      string
 	doomed, kept []choice
-	brake        brakeInfo
-	warnings     []string
+	// unfinished says why the job would not be done even with every delete.
+	unfinished []why
+	warnings   []string
+	// veto, if set, forbids the deletes.
+	veto error
 }
 
 type choice struct {
@@ -39,18 +42,25 @@ type choice struct {
 var (
 	whyBraked    = why{"Held", "the brake holds it"}
 	whyLiveNode  = why{"LiveNode", "it was made for a Node that exists, and is the controller's to replace"}
-	whyLiveVM    = why{"LiveVM", "its VM exists; --include-live-vms deletes it all the same"}
+	whyLiveVM    = why{"LiveVM", "its VM exists"}
 	whyDeadVM    = why{"VMGone", "its VM is gone"}
 	whyRequested = why{"All", "--include-live-vms is given"}
 	whyChanged   = why{"Changed", "it has changed or gone since the preview, or a Node now wants it"}
 )
 
-func (s *selection) routes() []cloud.Route {
-	routes := make([]cloud.Route, len(s.doomed))
-	for i, c := range s.doomed {
-		routes[i] = c.Route
+// routesOf returns the routes of those choices that pass a test, if one is given.
+func routesOf(choices []choice, test func(choice) bool) (routes []cloud.Route) {
+	for _, c := range choices {
+		if test == nil || test(c) {
+			routes = append(routes, c.Route)
+		}
 	}
 	return routes
+}
+
+// cuts counts the routes to delete that may be carrying traffic.
+func (s *selection) cuts() int {
+	return len(routesOf(s.doomed, func(c choice) bool { return c.why != whyDeadVM && !saidGone(c.Route) }))
 }
 
 func (s *selection) dooms(route cloud.Route) bool {
@@ -58,20 +68,21 @@ func (s *selection) dooms(route cloud.Route) bool {
 	return found && s.doomed[i].Same(route)
 }
 
-func (s *selection) writeText(w io.Writer) {
-	fmt.Fprintln(w, s.heading)
-	row := func(c choice) []string {
-		return []string{c.Name, c.Range.String(), describeRoute(c.Route).nextHop(), c.Message}
-	}
-	writeTable(w, "TO KEEP\tRANGE\tNEXT HOP\tWHY", s.kept, row)
-	writeTable(w, "TO DELETE\tRANGE\tNEXT HOP\tWHY", s.doomed, row)
-	s.brake.writeText(w)
-	writeWarnings(w, s.warnings)
+func (s *selection) leaves(reason, format string, args ...any) {
+	s.unfinished = append(s.unfinished, why{reason, fmt.Sprintf(format, args...)})
+}
+
+func (s *selection) writeText(p page) {
+	p.line("%s", s.heading)
+	row := func(c choice) []any { return []any{c.Name, c.Range, describeRoute(c.Route).nextHop(), c.Message} }
+	writeTable(p, "TO KEEP\tRANGE\tNEXT HOP\tWHY", s.kept, row)
+	writeTable(p, "TO DELETE\tRANGE\tNEXT HOP\tWHY", s.doomed, row)
+	p.warnings(s.warnings)
 }
 
 func (s *cloudState) cleanupWarnings() []string {
 	if running := len(s.running()); running > 0 {
-		return append(slices.Clip(s.warnings), fmt.Sprintf("The cloud is still running %s on this cluster's routes: run cleanup again afterwards", count(running, "operation")))
+		return append(slices.Clip(s.warnings), fmt.Sprintf("The cloud is still running %s on this cluster's routes", count(running, "operation")))
 	}
 	return s.warnings
 }
@@ -80,7 +91,7 @@ func (s *cloudState) cleanupWarnings() []string {
 // Such a route may be carrying traffic, or the controller may have replaced it
 // under the same name by the time that we delete it.
 func orphansOf(snap *snapshot) *selection {
-	s := &selection{brake: describeBrake(snap), warnings: snap.cleanupWarnings()}
+	s := &selection{warnings: snap.cleanupWarnings()}
 	ofLiveNodes := snap.claimsByRouteName()
 	for _, step := range snap.rules.Decide(snap.input()).Steps {
 		switch _, named := ofLiveNodes[step.Route.Name]; {
@@ -104,30 +115,37 @@ const proofLifetime = 10 * time.Second
 
 // liveCluster chooses orphans.
 type liveCluster struct {
-	*surveyor
+	*app
 
-	mu       sync.Mutex
-	snap     *snapshot
-	latest   *selection
-	provenAt time.Time
+	mu             sync.Mutex
+	snap           *snapshot
+	chosen, latest *selection
+	provenAt       time.Time
 }
 
 func (c *liveCluster) choose(ctx context.Context) (*selection, error) {
-	snap, err := c.survey(ctx)
+	snap, err := c.takeSnapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c.snap, c.latest, c.provenAt = snap, orphansOf(snap), time.Now()
-	c.latest.heading = fmt.Sprintf("Cluster %q has %s at %s, and %s.",
-		c.settings.ClusterName, count(len(snap.nodes), "Node"), c.kube.host, count(len(snap.Routes), "route"))
-	return c.latest, nil
+	s := orphansOf(snap)
+	s.heading = fmt.Sprintf("Cluster %q has %s at %s, and %s on %s.",
+		c.settings.ClusterName, count(len(snap.nodes), "Node"), c.apiServer, count(len(snap.Routes), "route"), c.place())
+	if len(snap.held) > 0 {
+		s.leaves(whyBraked.Reason, "%s %s", brakeHolds(len(snap.held)), liftBrake)
+	}
+	for _, m := range snap.mistakes() {
+		s.leaves("WrongFlag", "%s", m)
+	}
+	c.snap, c.chosen, c.latest, c.provenAt = snap, s, s, time.Now()
+	return s, nil
 }
 
 func (c *liveCluster) stillDoomed(ctx context.Context, route cloud.Route) (bool, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.provenAt) > proofLifetime {
-		nodes, err := c.readNodes(ctx)
+		nodes, err := c.readNodes(ctx, c.snap.Routes)
 		if err != nil {
 			return false, err
 		}
@@ -137,44 +155,7 @@ func (c *liveCluster) stillDoomed(ctx context.Context, route cloud.Route) (bool,
 	return c.latest.dooms(route), nil
 }
 
-// deadCluster chooses every route of a cluster whose Nodes cannot be asked.
-type deadCluster struct {
-	*app
-	cloud          *gce.Provider
-	rules          plan.Rules
-	includeLiveVMs bool
-	latest         *selection
-}
-
-func (c *deadCluster) choose(ctx context.Context) (*selection, error) {
-	state, err := c.readCloud(ctx, c.cloud)
-	if err != nil {
-		return nil, err
-	}
-	var live map[cloud.NextHop]bool
-	if !c.includeLiveVMs && len(state.Routes) > 0 {
-		if live, err = c.liveHops(ctx, c.cloud, state.Routes); err != nil {
-			return nil, fmt.Errorf("cannot tell which VMs still exist (--include-live-vms does not ask): %w", err)
-		}
-	}
-	s := &selection{heading: fmt.Sprintf("Cluster %q has %s.", c.settings.ClusterName, count(len(state.Routes), "route")), warnings: state.cleanupWarnings()}
-	for _, route := range state.Routes {
-		switch {
-		case !c.rules.InCluster(route.Range):
-			s.kept = append(s.kept, choice{route, whyStep(plan.OutsideCluster)})
-		case c.includeLiveVMs:
-			s.doomed = append(s.doomed, choice{route, whyRequested})
-		// An address may belong to a VM of a project that we have not listed.
-		case live[route.NextHop], route.NextHop.Address.IsValid() && route.Warning != cloud.VMGone:
-			s.kept = append(s.kept, choice{route, whyLiveVM})
-		default:
-			s.doomed = append(s.doomed, choice{route, whyDeadVM})
-		}
-	}
-	c.latest = s
-	return s, nil
-}
-
-func (c *deadCluster) stillDoomed(_ context.Context, route cloud.Route) (bool, error) {
-	return c.latest.dooms(route), nil
+// unfinished does not look again: in a live cluster, orphans come and go.
+func (c *liveCluster) unfinished(context.Context, []cloud.Route) ([]why, error) {
+	return c.chosen.unfinished, nil
 }

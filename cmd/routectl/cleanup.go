@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/printable"
 )
 
 type cleanupOptions struct {
@@ -31,7 +31,8 @@ With --all, delete the routes of a cluster that is gone. That needs no API serve
 inside --cluster-name and --cluster-cidr, and keeps each route whose VM still exists.
 
 It shows what it would delete and asks first. It is safe to interrupt and to run again.
-The exit code is 0 on success, 2 if the answer was no, and 1 if any delete failed.`,
+The exit code is 0 if the job is done, 3 if routes are left that it had to keep or could
+not find, 2 if the answer was no, and 1 if any delete failed.`,
 		Example: `  routectl cleanup --project acme --network main --cluster-name prod --cluster-cidr 10.64.0.0/12
   routectl cleanup --all --project acme --network main --cluster-name old --cluster-cidr 10.80.0.0/12`,
 		Args: cobra.NoArgs,
@@ -42,7 +43,7 @@ The exit code is 0 on success, 2 if the answer was no, and 1 if any delete faile
 		}
 		return a.cleanup(ctx, options)
 	})
-	cmd.Flags().BoolVar(&options.all, "all", false, "Delete every route of a cluster that is gone, without asking its API server.")
+	cmd.Flags().BoolVar(&options.all, "all", false, "Delete every route of a cluster that is gone. That needs no API server.")
 	cmd.Flags().BoolVar(&options.includeLiveVMs, "include-live-vms", false, "With --all, also delete routes whose VM still exists. That cuts their traffic.")
 	cmd.Flags().BoolVarP(&options.yes, "yes", "y", false, "Do not ask.")
 	return cmd
@@ -60,8 +61,21 @@ func (o cleanupOptions) validate(flags *pflag.FlagSet) error {
 	return nil
 }
 
+func (a *app) chooser(ctx context.Context, options cleanupOptions) (from chooser, err error) {
+	if a.rules, err = a.settings.Rules(); err != nil {
+		return nil, err
+	}
+	if options.all {
+		return &deadCluster{app: a, includeLiveVMs: options.includeLiveVMs}, a.connect(ctx)
+	}
+	if err := a.openAPIServer(); err != nil {
+		return nil, err
+	}
+	return &liveCluster{app: a}, a.connect(ctx)
+}
+
 func (a *app) cleanup(ctx context.Context, options cleanupOptions) error {
-	provider, from, err := a.chooser(ctx, options)
+	from, err := a.chooser(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -69,44 +83,67 @@ func (a *app) cleanup(ctx context.Context, options cleanupOptions) error {
 	if err != nil {
 		return err
 	}
+	if cuts := shown.cuts(); cuts > 0 {
+		shown.warnings = append(shown.warnings, fmt.Sprintf("This cuts the traffic to the pods behind %s whose VM exists", count(cuts, "route")))
+	}
 	// Under -o json, standard output is the final report's alone.
 	if a.output == formatJSON {
-		shown.writeText(a.stderr)
-	} else if err := a.print(shown); err != nil {
+		shown.writeText(page{a.stderr})
+	} else {
+		err = a.print(shown)
+	}
+	if err := cmp.Or(err, shown.veto); err != nil {
 		return err
 	}
 
-	r := newCleanupReport(a.settings.ClusterName, shown)
-	if len(shown.doomed) == 0 || a.settings.DryRun {
-		return a.print(r.tallied())
+	r := newCleanupReport(a.settings.ClusterName, a.place(), shown)
+	if len(shown.doomed) > 0 && !a.settings.DryRun {
+		err = a.carryOut(ctx, from, shown, options.yes, r)
 	}
-	if !options.yes {
-		if !a.confirm(ctx, fmt.Sprintf("Delete %s?", count(len(shown.doomed), "route"))) {
-			return cmp.Or(a.print(r.tallied()), ctx.Err(), errNo)
+	r.tally(err == nil)
+	if err == nil && len(r.Unfinished) > 0 {
+		err = exitCode(exitLeft)
+	}
+	return cmp.Or(a.print(r), err)
+}
+
+// carryOut asks, deletes, and notes in the report what came of it.
+func (a *app) carryOut(ctx context.Context, from chooser, shown *selection, yes bool, r *cleanupReport) error {
+	if !yes {
+		stakes := "On " + r.place.String()
+		if shown.cuts() > 0 {
+			stakes += ", traffic will be cut"
+		}
+		if !a.confirm(ctx, fmt.Sprintf("%s. Delete %s?", stakes, count(len(shown.doomed), "route"))) {
+			return cmp.Or[error](ctx.Err(), exitCode(exitNo))
 		}
 		// The question may have been open for hours.
-		if _, err := from.choose(ctx); err != nil {
+		if now, err := from.choose(ctx); err != nil {
 			return err
+		} else if now.veto != nil {
+			return now.veto
 		}
 	}
-
-	progress := a.startProgress(len(shown.doomed))
-	remover := &remover{app: a, cloud: provider, stillDoomed: from.stillDoomed, finished: progress.add}
-	outcomes, stopped := remover.removeAll(ctx, shown.routes())
-	progress.end()
-	r.record(outcomes)
-	if err := errors.Join(a.print(r.tallied()), stopped); err != nil {
+	outcomes, err := (&remover{app: a, stillDoomed: from.stillDoomed}).removeAll(ctx, routesOf(shown.doomed, nil))
+	var gone []cloud.Route
+	for i, o := range outcomes {
+		if r.Routes[i].record(o); o.result == deleted {
+			gone = append(gone, shown.doomed[i].Route)
+		}
+	}
+	if r.tally(false); err != nil {
 		return err
+	} else if n := r.Summary.Failed + r.Summary.Unknown + r.Summary.Pending; n > 0 {
+		return fmt.Errorf("%s could not be deleted", count(n, "route"))
 	}
-	if r.Summary.Failed > 0 {
-		return fmt.Errorf("%s could not be deleted", count(r.Summary.Failed, "route"))
-	}
-	return nil
+	unfinished, err := from.unfinished(ctx, gone)
+	r.Unfinished = orEmpty(unfinished)
+	return err
 }
 
 // confirm takes anything but a yes, such as the end of input, for a no.
 func (a *app) confirm(ctx context.Context, question string) bool {
-	fmt.Fprintf(a.stderr, "\n%s [y/N] ", question)
+	fmt.Fprintf(a.stderr, "\n%s [y/N] ", printable.Line(question))
 	answers := make(chan string, 1)
 	go func() { // a read of the terminal cannot be cancelled
 		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
@@ -125,10 +162,14 @@ func (a *app) confirm(ctx context.Context, question string) bool {
 
 type cleanupReport struct {
 	header
-	Cluster  string         `json:"cluster"`
-	Summary  cleanupSummary `json:"summary"`
-	Routes   []cleanupItem  `json:"routes"`
-	Warnings []string       `json:"warnings"`
+	Cluster string `json:"cluster"`
+	place
+	// Complete is set if the job is done. Unfinished says what no delete would mend.
+	Complete   bool           `json:"complete"`
+	Unfinished []why          `json:"unfinished"`
+	Summary    cleanupSummary `json:"summary"`
+	Routes     []cleanupItem  `json:"routes"`
+	Warnings   []string       `json:"warnings"`
 }
 
 type cleanupSummary struct {
@@ -147,8 +188,8 @@ type cleanupItem struct {
 }
 
 // newCleanupReport lists the doomed routes first, in their order.
-func newCleanupReport(cluster string, s *selection) *cleanupReport {
-	r := &cleanupReport{header: headerOf("Cleanup"), Cluster: cluster, Routes: []cleanupItem{}, Warnings: orEmpty(s.warnings)}
+func newCleanupReport(cluster string, at place, s *selection) *cleanupReport {
+	r := &cleanupReport{header: headerOf("Cleanup"), Cluster: cluster, place: at, Unfinished: orEmpty(s.unfinished), Routes: []cleanupItem{}, Warnings: orEmpty(s.warnings)}
 	for _, c := range s.doomed {
 		r.Routes = append(r.Routes, cleanupItem{Route: describeRoute(c.Route), Result: pending, why: c.why})
 	}
@@ -158,61 +199,41 @@ func newCleanupReport(cluster string, s *selection) *cleanupReport {
 	return r
 }
 
-func (r *cleanupReport) record(outcomes []outcome) {
-	for i, o := range outcomes {
-		item := &r.Routes[i]
-		if item.Result = o.result; o.result == kept {
-			item.why = whyChanged
-		}
-		if o.err != nil {
-			item.Error = o.err.Error()
-		}
+func (item *cleanupItem) record(o outcome) {
+	if item.Result = o.result; o.result == kept {
+		item.why = whyChanged
+	}
+	if o.err != nil {
+		item.Error = o.err.Error()
 	}
 }
 
-func (r *cleanupReport) tallied() *cleanupReport {
+func (r *cleanupReport) tally(ranToItsEnd bool) {
 	n := map[result]int{}
 	for _, item := range r.Routes {
 		n[item.Result]++
 	}
 	r.Summary = cleanupSummary{Deleted: n[deleted], Failed: n[failed], Unknown: n[unknown], Pending: n[pending], Kept: n[kept]}
-	return r
+	r.Complete = ranToItsEnd && len(r.Unfinished) == 0 && n[pending] == 0
 }
 
-func (r *cleanupReport) writeText(w io.Writer) {
+func (r *cleanupReport) writeText(p page) {
 	surprises := slices.DeleteFunc(slices.Clone(r.Routes), func(item cleanupItem) bool { return item.Result != failed && item.why != whyChanged })
-	writeTable(w, "RESULT\tROUTE\tWHY", surprises, func(item cleanupItem) []string {
-		if item.Result == failed {
-			return []string{string(item.Result), item.Route.Name, item.Error}
-		}
-		return []string{string(item.Result), item.Route.Name, item.Message}
+	writeTable(p, "RESULT\tROUTE\tWHY", surprises, func(item cleanupItem) []any {
+		return []any{item.Result, item.Route.Name, cmp.Or(item.Error, item.Message)}
 	})
-	s := r.Summary
-	switch {
-	case s.Kept == len(r.Routes):
-		fmt.Fprintln(w, "\nNothing to delete.")
+	switch s := r.Summary; {
+	case s.Kept == len(r.Routes) && r.Complete:
+		p.paragraph("Nothing to delete.")
 	case s.Deleted+s.Failed+s.Unknown == 0:
-		fmt.Fprintln(w, "\nNothing was deleted.")
+		p.paragraph("Nothing was deleted.")
 	case s.Unknown+s.Pending == 0:
-		fmt.Fprintf(w, "\n%d deleted, %d failed, %d kept.\n", s.Deleted, s.Failed, s.Kept)
+		p.paragraph("%d deleted, %d failed, %d kept.", s.Deleted, s.Failed, s.Kept)
 	default:
-		fmt.Fprintf(w, "\n%d deleted, %d failed, %d kept, %d perhaps still being deleted, %d not deleted. Run it again to finish.\n",
+		p.paragraph("%d deleted, %d failed, %d kept, %d perhaps still being deleted, %d not deleted. Run it again to finish.",
 			s.Deleted, s.Failed, s.Kept, s.Unknown, s.Pending)
 	}
-}
-
-func (a *app) chooser(ctx context.Context, options cleanupOptions) (cloud.Provider, chooser, error) {
-	rules, err := a.settings.Rules()
-	if err != nil {
-		return nil, nil, err
+	for _, u := range r.Unfinished {
+		p.line("Not done: %s", u.Message)
 	}
-	if options.all {
-		provider, err := a.connect(ctx)
-		return provider, &deadCluster{app: a, cloud: provider, rules: rules, includeLiveVMs: options.includeLiveVMs}, err
-	}
-	s, err := a.surveyor(ctx, rules)
-	if err != nil {
-		return nil, nil, err
-	}
-	return s.cloud, &liveCluster{surveyor: s}, nil
 }

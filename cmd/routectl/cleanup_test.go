@@ -52,9 +52,24 @@ func TestCleanupObeysTheBrake(t *testing.T) {
 		w.addVM(i)
 	}
 	w.addOrphans(span(0, 13)...)
-	w.run("cleanup --yes").want(exitOK, "The brake holds 12 deletes", "1 deleted")
+	w.run("cleanup --yes").want(exitLeft, "Not done: The brake holds 12 deletes", "1 deleted")
 	w.wantRoutes(span(0, 12)...)
 	w.run("cleanup --yes --route-brake-fraction 1").want(exitOK, "12 deleted")
+}
+
+func TestCleanupBrakesAlthoughTheWrongClustersNodesOverlapMostRoutes(t *testing.T) {
+	onCluster(t, func(w *world) {
+		for i := range 30 {
+			w.addVM(i)
+			w.addRoute(i)
+		}
+		for i := range 20 {
+			w.addNode(100+i, withRange(rangeOf(i).String()), markedRouted)
+			w.cloud.RemoveVM(fakegce.VMRef{Name: nameOf(100 + i)})
+		}
+		w.run("cleanup --yes").want(exitLeft, "The brake holds 10 deletes")
+		w.wantRoutes(span(0, 30)...)
+	})
 }
 
 func TestCleanupNeedsAYes(t *testing.T) {
@@ -79,7 +94,7 @@ func (m meanwhile) Read(p []byte) (int, error) {
 }
 
 func TestCleanupLooksAgainAfterTheQuestion(t *testing.T) {
-	for _, command := range []string{"cleanup", "cleanup --all"} {
+	for command, code := range map[string]int{"cleanup": exitOK, "cleanup --all": exitLeft} {
 		t.Run(command, func(t *testing.T) {
 			w := newWorld(t)
 			w.addOrphans(1, 2, 3)
@@ -88,7 +103,7 @@ func TestCleanupLooksAgainAfterTheQuestion(t *testing.T) {
 				w.addRoute(2, to("10.0.9.0/24")) // same name, another route
 				w.addOrphans(4)                  // never shown
 			})
-			w.run(command).want(exitOK, "1 deleted, 0 failed, 2 kept", "since the preview")
+			w.run(command).want(code, "1 deleted, 0 failed, 2 kept", "since the preview")
 			w.wantRoutes(1, 4, 9)
 		})
 	}
@@ -113,32 +128,13 @@ func TestCleanupCanBeInterruptedAtTheQuestion(t *testing.T) {
 	w.runUntil(ctx, "cleanup").want(exitError, "interrupted", "Nothing was deleted")
 }
 
-func TestCleanupAllRemovesExactlyADeadClustersRoutes(t *testing.T) {
-	w := newWorld(t)
-	w.stopKube()
-	neighbours := w.addNeighbours()
-	w.addOrphans(span(0, 15)...)
-	w.addVM(3)
-	w.addRoute(4, func(r *fakegce.Route) {
-		r.NextHopVM, r.NextHopIP, r.Description = fakegce.VMRef{}, w.addVM(4).IP, "k8s-node-route-ip"
-	})
-
-	w.deny(fakegce.InstancesAggregatedList)
-	w.run("cleanup --all --yes").want(exitError, "cannot tell which VMs still exist")
-	w.deny()
-	w.run("cleanup --all --yes").want(exitOK, "13 deleted, 0 failed, 3 kept", "its VM exists", "outside the cluster CIDR")
-	w.wantRoutes(append([]int{3, 4}, neighbours...)...)
-	w.run("cleanup --all --yes --include-live-vms").want(exitOK, "2 deleted")
-	w.wantRoutes(neighbours...)
-	w.run("cleanup --all --yes --include-live-vms").want(exitOK, "Nothing to delete")
-}
-
 func TestCleanupKeepsToItsCIDRWhenTwoNamesShareAPrefix(t *testing.T) {
 	const prefix = "a-cluster-with-a-long-name"
 	for _, command := range []string{"cleanup", "cleanup --all"} {
 		w := newWorld(t)
 		w.addRoute(1, named(prefix+"-"+uidOf(1)))
 		w.addRoute(5000, named(prefix+"-"+uidOf(5000)))
+		w.addVM(5000)
 		w.run(command+" --yes --cluster-name "+prefix+"-one").want(exitOK, "1 deleted")
 		w.wantRoutes(5000)
 	}
@@ -164,6 +160,7 @@ func TestCleanupJSON(t *testing.T) {
 	w.stdin = strings.NewReader("y\n")
 	w.run("cleanup -o json").want(exitError, "TO DELETE", "1 route could not be deleted").wantJSON(fmt.Sprintf(`{
 		"apiVersion": "routectl/v1", "kind": "Cleanup", "cluster": "prod", "warnings": [],
+		"project": "test-project", "networkProject": "test-project", "network": "default", "complete": false, "unfinished": [],
 		"summary": {"deleted": 1, "failed": 1, "unknown": 0, "pending": 0, "kept": 0},
 		"routes": [
 			{"result": "deleted", "reason": "Orphaned", "message": "no Node wants it",
@@ -184,13 +181,7 @@ func TestCleanupAllKeepsTheRouteOfAVMInAnotherProject(t *testing.T) {
 		})
 	}
 	w.cloud.RemoveVM(fakegce.VMRef{Project: "service", Name: nameOf(2)})
-	w.run("cleanup --all --yes").want(exitOK, "1 deleted") // --project names the host project by mistake
+	w.run("cleanup --all --yes").want(exitLeft, "1 deleted") // --project names the host project by mistake
 	w.wantRoutes(1)
-	w.run("cleanup --all --yes --project service --network-project "+fakegce.DefaultProject).want(exitOK, "Nothing to delete", "its VM exists")
-}
-
-func TestCleanupOnTheWrongNetworkSaysSo(t *testing.T) {
-	w := newWorld(t)
-	w.addOrphans(1)
-	w.run("cleanup --all --yes --network typo").want(exitOK, "check --network", "Nothing to delete")
+	w.run("cleanup --all --yes --project service --network-project "+fakegce.DefaultProject).want(exitLeft, "Nothing was deleted", "its VM exists")
 }

@@ -2,22 +2,26 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/cloud/gce"
+	"github.com/routepace/routepace/internal/printable"
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// provider makes no request.
-func (a *app) provider(ctx context.Context) (*gce.Provider, error) {
+// openCloud makes no request.
+func (a *app) openCloud(ctx context.Context) (err error) {
 	options := a.settings.GCEOptions(a.limits)
 	options.ConfigFile, options.DefaultCredentials = a.cloudConfig, a.cloudConfig == ""
 	options.Project, options.NetworkProject, options.Network = a.project, a.networkProject, a.network
 	options.Endpoint, options.Transport = a.apiEndpoint, a.transport
-	return gce.New(ctx, options)
+	a.cloud, err = gce.New(ctx, options)
+	return err
 }
 
 // guessingLocation reports whether nothing says where the cluster is. Only on
@@ -28,51 +32,88 @@ func (a *app) guessingLocation() bool {
 
 const giveLocation = "give --project and --network, or --cloud-config"
 
-func (a *app) connect(ctx context.Context) (*gce.Provider, error) {
-	provider, err := a.provider(ctx)
-	if err != nil {
-		return nil, err
+func (a *app) connect(ctx context.Context) error {
+	if err := a.openCloud(ctx); err != nil {
+		return err
 	}
 	if a.guessingLocation() {
-		if err := provider.Connect(ctx); err != nil {
-			return nil, fmt.Errorf("%s: %w", giveLocation, err)
+		if err := a.cloud.Connect(ctx); err != nil {
+			return fmt.Errorf("%s: %w", giveLocation, err)
 		}
 	}
-	return provider, a.retry(ctx, "finding the network", provider.Connect)
+	_, err := fetch(ctx, a, "finding the network", func(ctx context.Context) (struct{}, error) { return struct{}{}, a.cloud.Connect(ctx) })
+	return err
 }
 
-// retry repeats a read that fails for a passing reason, for up to --retry-timeout.
-func (a *app) retry(ctx context.Context, what string, read func(context.Context) error) error {
-	var deadline time.Time
-	for failures := 1; ; failures++ {
-		err := cloud.AsError(read(ctx))
+// place is where the routes are.
+type place struct {
+	Project        string `json:"project"`
+	NetworkProject string `json:"networkProject"`
+	Network        string `json:"network"`
+}
+
+func (a *app) place() place { return place(a.cloud.Location()) }
+
+func (p place) String() string {
+	return fmt.Sprintf("network %s of project %s", p.Network, p.NetworkProject)
+}
+
+// placeFlags returns the flags that lead another command to the same place.
+func (a *app) placeFlags() string {
+	var words []string
+	for _, flag := range [][2]string{
+		{"--cloud-config", a.cloudConfig}, {"--api-endpoint", a.apiEndpoint},
+		{"--project", a.project}, {"--network-project", a.networkProject}, {"--network", a.network},
+	} {
+		if flag[1] != "" {
+			words = append(words, flag[0], printable.Word(flag[1]))
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+// fetch repeats a read that fails for a passing reason, for up to --retry-timeout.
+func fetch[T any](ctx context.Context, a *app, what string, read func(context.Context) (T, error)) (T, error) {
+	tries := attempts{app: a}
+	for {
+		result, err := read(ctx)
+		if err == nil || errors.Is(err, cloud.ErrNoRoute) || errors.Is(err, cloud.ErrForeignRoute) {
+			return result, err
+		}
+		failure := cloud.AsError(err)
+		if ctx.Err() != nil || a.retryTimeout == 0 || !slices.Contains([]cloud.Kind{cloud.Transient, cloud.RateLimited, cloud.Busy}, failure.Kind) {
+			return result, fmt.Errorf("%s: %w", what, a.advise(failure))
+		}
+		pause, err := tries.after(failure)
+		if tries.failures == 1 {
+			page{a.stderr}.line("warning: %s: %v; trying again for up to %v", what, failure, a.retryTimeout)
+		}
 		if err == nil {
-			return nil
+			err = ratelimit.Sleep(ctx, pause)
 		}
-		if ctx.Err() != nil || err.Kind != cloud.Transient && err.Kind != cloud.RateLimited {
-			return fmt.Errorf("%s: %w", what, a.advise(err))
-		}
-		if failures == 1 {
-			deadline = time.Now().Add(a.retryTimeout)
-			fmt.Fprintf(a.stderr, "warning: %s: %v; trying again for up to %v\n", what, err, a.retryTimeout)
-		}
-		left := time.Until(deadline)
-		if left <= err.RetryAfter {
-			return fmt.Errorf("%s: %w", what, a.gaveUp(err))
-		}
-		if err := ratelimit.Sleep(ctx, min(max(a.settings.Retry.Delay(failures), err.RetryAfter), left)); err != nil {
-			return err
+		if err != nil {
+			return result, fmt.Errorf("%s: %w", what, err)
 		}
 	}
 }
 
-// fetch is retry for a read that returns something.
-func fetch[T any](ctx context.Context, a *app, what string, read func(context.Context) (T, error)) (result T, err error) {
-	err = a.retry(ctx, what, func(ctx context.Context) (err error) {
-		result, err = read(ctx)
-		return err
-	})
-	return result, err
+// attempts spaces those at one call.
+type attempts struct {
+	*app
+	failures int
+	deadline time.Time
+}
+
+// after returns the pause that follows a failure, or else the error to give up with.
+func (t *attempts) after(err *cloud.Error) (time.Duration, error) {
+	if t.failures++; t.failures == 1 {
+		t.deadline = time.Now().Add(t.retryTimeout)
+	}
+	left := time.Until(t.deadline)
+	if left <= err.RetryAfter {
+		return 0, t.gaveUp(err)
+	}
+	return min(max(t.settings.Retry.Delay(t.failures), err.RetryAfter), left), nil
 }
 
 func (a *app) gaveUp(err *cloud.Error) error {

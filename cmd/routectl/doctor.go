@@ -1,26 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/routepace/routepace/cloud"
-	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cause"
 	"github.com/routepace/routepace/ratelimit"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the config, credentials, permissions, network and Nodes",
+		Short: "Check the config, credentials, permissions, network, controller and Nodes",
 		Long: `Check everything that routes depend on, and give a remedy for each fault. It only reads.
 It judges the credentials that it runs with: to judge the controller's, run it where
 the controller runs, with the same --cloud-config.
@@ -28,77 +27,130 @@ the controller runs, with the same --cloud-config.
 The exit code is 0 if no check failed, 2 if one did, and 1 on error.`,
 		Example: "  routectl doctor --project acme --network main --cluster-name prod --cluster-cidr 10.64.0.0/12",
 		Args:    cobra.NoArgs,
-		RunE:    a.action(a.doctor),
 	}
+	forStock := cmd.Flags().Bool("for-stock", false, "Fail unless the stock controller could take over every Node, and expect no leader.")
+	cmd.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
+		if a.rules, err = a.lenientRules(); err != nil {
+			return err
+		}
+		a.retryTimeout = 0 // a fault is a finding
+		a.election.LeaderElect = a.election.LeaderElect && !*forStock
+		r := a.diagnose(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		for i, check := range r.Checks {
+			if *forStock && check.Name == "stock" && check.Result != cloud.Passed {
+				r.Checks[i].Result = cloud.Failed
+			}
+			r.Checks[i].Remedy = a.remedy(check.Remedy)
+		}
+		r.Healthy = !slices.ContainsFunc(r.Checks, func(c checkInfo) bool { return c.Result == cloud.Failed })
+		return a.answer(r, r.Healthy)
+	})
+	return cmd
 }
 
-func (a *app) doctor(ctx context.Context, _ []string) error {
-	rules, err := a.lenientRules()
-	if err != nil {
-		return err
+func (a *app) diagnose(ctx context.Context) *doctorReport {
+	r := &doctorReport{header: headerOf("Diagnosis"), Budgets: budgetsOf(a.settings.Limits)}
+	configErr, target := a.openCloud(ctx), noTarget
+	if configErr == nil && a.cloud.Connect(ctx) == nil { // Diagnose reports a failure
+		target = a.cloud.Target
 	}
-	if a.settings.ClusterCIDR == "" {
-		rules.ClusterCIDRs = nil
+	nodes, reach := a.checkAPIServer(ctx, target)
+	r.add(reach)
+	if configErr != nil {
+		r.add(cloud.Finding{Check: "config", Health: cloud.Failed, Message: configErr.Error(), Remedy: "correct it, or leave out --cloud-config and give --project and --network"},
+			skipped("api", "this and the provider's other checks need a usable config"))
+	} else {
+		r.add(a.checkCloud(ctx, nodes, r.passed("api-server"))...)
 	}
-	nodes, reach := a.checkAPIServer(ctx)
-	budgets := budgetsOf(a.settings.Limits)
-	findings := slices.Concat([]cloud.Finding{reach}, a.checkCloud(ctx, rules, nodes, reach.Health == cloud.Passed), []cloud.Finding{budgets.check()})
-	if ctx.Err() != nil {
-		return ctx.Err()
+	r.add(r.Budgets.check())
+	if !r.passed("api-server") {
+		for _, name := range []string{"leader", "capacity", "conditions"} {
+			r.add(skipped(name, "the Nodes could not be read"))
+		}
+		return r
 	}
-	r := &doctorReport{header: headerOf("Diagnosis"), Healthy: true, Budgets: budgets}
-	for _, f := range findings {
-		r.Healthy = r.Healthy && f.Health != cloud.Failed
-		r.Checks = append(r.Checks, checkInfo{Name: f.Check, Result: f.Health, Message: f.Message, Remedy: a.remedy(f.Remedy), Nodes: orEmpty(f.Nodes)})
+	leader := a.leader(ctx)
+	r.add(a.checkLeader(leader))
+	facts := a.checkRoutes(ctx, r, leader)
+	if facts == nil { // the conditions have to speak for themselves
+		for _, n := range nodes {
+			facts = append(facts, nodeFacts{node: n, leader: leader})
+		}
 	}
-	return a.answer(r, r.Healthy)
+	waiting := checkConditions(facts)
+	if r.Checks = append(r.Checks, waiting...); len(waiting) == 0 {
+		r.add(cloud.Finding{Check: "conditions", Health: cloud.Passed, Message: "no Node that we route is waiting"})
+	}
+	return r
 }
 
-func (a *app) checkAPIServer(ctx context.Context) ([]v1.Node, cloud.Finding) {
+func skipped(check, why string) cloud.Finding {
+	return cloud.Finding{Check: check, Health: cloud.Skipped, Message: why}
+}
+
+func (a *app) checkAPIServer(ctx context.Context, target func(cloud.Node) (cloud.Target, error)) ([]*node, cloud.Finding) {
 	failed := func(err error, remedy string) cloud.Finding {
 		return cloud.Finding{Check: "api-server", Health: cloud.Failed, Message: err.Error(), Remedy: remedy}
 	}
-	server, err := a.apiServer()
-	if err != nil {
+	if err := a.openAPIServer(); err != nil {
 		return nil, failed(err, "choose a cluster: kubectl config get-contexts")
 	}
-	switch nodes, err := server.listNodes(ctx); {
+	switch nodes, err := a.listNodes(ctx, target); {
 	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
 		return nil, failed(err, "use an account that may list Nodes: kubectl auth can-i list nodes")
 	case err != nil:
 		return nil, failed(err, "check the kubeconfig and the way to the API server: kubectl cluster-info")
 	default:
-		return nodes, cloud.Finding{Check: "api-server", Health: cloud.Passed, Message: fmt.Sprintf("%s lists %s", server.host, count(len(nodes), "Node"))}
+		return nodes, cloud.Finding{Check: "api-server", Health: cloud.Passed, Message: fmt.Sprintf("%s lists %s", a.apiServer, count(len(nodes), "Node"))}
 	}
 }
 
-func (a *app) checkCloud(ctx context.Context, rules plan.Rules, nodes []v1.Node, nodesKnown bool) []cloud.Finding {
-	provider, err := a.provider(ctx)
-	if err != nil {
-		return []cloud.Finding{
-			{Check: "config", Health: cloud.Failed, Message: err.Error(), Remedy: "correct it, or leave out --cloud-config and give --project and --network"},
-			{Check: "api", Health: cloud.Skipped, Message: "this and the provider's other checks need a usable config"},
-		}
+func (a *app) checkCloud(ctx context.Context, nodes []*node, nodesKnown bool) []cloud.Finding {
+	cluster := cloud.Cluster{NodesUnknown: !nodesKnown}
+	if a.settings.ClusterCIDR != "" {
+		cluster.CIDRs = a.rules.ClusterCIDRs
 	}
-	target := provider.Target
-	if err := provider.Connect(ctx); err != nil { // Diagnose reports it
-		target = func(cloud.Node) (cloud.Target, error) { return cloud.Target{}, err }
-	}
-	cluster := cloud.Cluster{CIDRs: rules.ClusterCIDRs, NodesUnknown: !nodesKnown}
-	for i := range nodes {
-		n := rules.Node(&nodes[i], target)
+	for _, n := range nodes {
 		cluster.Unmanaged = append(cluster.Unmanaged, n.Unmanaged...)
 		if !n.Skipped {
-			cluster.Nodes = append(cluster.Nodes, cloud.ClusterNode{Node: n.Node, Ranges: n.Ranges})
+			cluster.Nodes = append(cluster.Nodes, cloud.ClusterNode{Node: n.Node.Node, Ranges: n.Ranges})
 		}
 	}
-	findings := provider.Diagnose(ctx, cluster)
+	findings := a.cloud.Diagnose(ctx, cluster)
 	for i, f := range findings {
 		if f.Check == "location" && f.Health == cloud.Failed && a.guessingLocation() {
 			findings[i].Remedy = giveLocation
 		}
 	}
 	return findings
+}
+
+// checkRoutes adds what the routes, held against the Nodes, say of the flags and the
+// quota. It returns each Node's facts, or nil if the routes tell nothing about them.
+func (a *app) checkRoutes(ctx context.Context, r *doctorReport, leader leaderInfo) []nodeFacts {
+	r.add(skipped("capacity", "the cluster's routes are not known"))
+	if !r.passed("routes.list") {
+		return nil
+	}
+	snap, err := a.takeSnapshot(ctx)
+	quotas, quotaErr := a.cloud.Capacity(ctx)
+	if err := cmp.Or(err, quotaErr); err != nil {
+		r.replace(cloud.Finding{Check: "capacity", Health: cloud.Failed, Message: err.Error(), Remedy: "run doctor again"})
+		return nil
+	}
+	mistakes := snap.mistakes()
+	for _, m := range mistakes {
+		r.replace(cloud.Finding{Check: m.Flag, Health: cloud.Failed, Message: fmt.Sprintf("--%s looks wrong: %s", m.Flag, m.Message), Remedy: m.remedy()})
+	}
+	if len(mistakes) > 0 {
+		return nil
+	}
+	planned := reportPlan(snap).Summary
+	r.replace(checkCapacity(quotas, max(planned.Create-planned.Delete, 0)))
+	return snap.facts(leader)
 }
 
 type doctorReport struct {
@@ -114,6 +166,30 @@ type checkInfo struct {
 	Message string       `json:"message"`
 	Remedy  string       `json:"remedy,omitempty"`
 	Nodes   []string     `json:"nodes"`
+	// Reason and Cause are those of the Nodes in a check of conditions.
+	Reason string     `json:"reason,omitempty"`
+	Cause  cause.Kind `json:"cause,omitempty"`
+}
+
+func describeFinding(f cloud.Finding) checkInfo {
+	return checkInfo{Name: f.Check, Result: f.Health, Message: f.Message, Remedy: f.Remedy, Nodes: orEmpty(f.Nodes)}
+}
+
+func (r *doctorReport) add(findings ...cloud.Finding) {
+	for _, f := range findings {
+		r.Checks = append(r.Checks, describeFinding(f))
+	}
+}
+
+// replace puts a finding in the place of all those of its check.
+func (r *doctorReport) replace(f cloud.Finding) {
+	same := func(c checkInfo) bool { return c.Name == f.Check }
+	at := max(slices.IndexFunc(r.Checks, same), 0)
+	r.Checks = slices.Insert(slices.DeleteFunc(r.Checks, same), at, describeFinding(f))
+}
+
+func (r *doctorReport) passed(check string) bool {
+	return slices.ContainsFunc(r.Checks, func(c checkInfo) bool { return c.Name == check && c.Result == cloud.Passed })
 }
 
 // budgetInfo is the most that one process can spend, bursts included.
@@ -145,7 +221,7 @@ func (b budgetInfo) check() cloud.Finding {
 	return f
 }
 
-func (r *doctorReport) writeText(w io.Writer) {
+func (r *doctorReport) writeText(p page) {
 	width, tally := 0, map[cloud.Health]int{}
 	for _, check := range r.Checks {
 		width = max(width, len(check.Name))
@@ -156,10 +232,10 @@ func (r *doctorReport) writeText(w io.Writer) {
 		if check.Result == cloud.Failed {
 			label = "FAILED"
 		}
-		fmt.Fprintf(w, "%-8s %-*s  %s\n", label, width, check.Name, check.Message)
+		p.line("%-8s %-*s  %s", label, width, check.Name, check.Message)
 		if check.Remedy != "" {
-			fmt.Fprintf(w, "%-8s %-*s  Remedy: %s\n", "", width, "", check.Remedy)
+			p.line("%-8s %-*s  Remedy: %s", "", width, "", check.Remedy)
 		}
 	}
-	fmt.Fprintf(w, "\n%d ok, %s, %d failed, %d skipped.\n", tally[cloud.Passed], count(tally[cloud.Warned], "warning"), tally[cloud.Failed], tally[cloud.Skipped])
+	p.paragraph("%d ok, %s, %d failed, %d skipped.", tally[cloud.Passed], count(tally[cloud.Warned], "warning"), tally[cloud.Failed], tally[cloud.Skipped])
 }

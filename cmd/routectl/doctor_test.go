@@ -1,10 +1,19 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
+	"github.com/routepace/routepace/test/rig"
 )
 
 func TestDoctor(t *testing.T) {
@@ -74,7 +83,108 @@ func TestDoctorJSON(t *testing.T) {
 			 "remedy": "correct it, or leave out --cloud-config and give --project and --network"},
 			{"name": "api", "result": "skipped", "nodes": [], "message": "this and the provider's other checks need a usable config"},
 			{"name": "budgets", "result": "ok", "nodes": [],
-			 "message": "at most 750 read tokens (490 of them polls) and 750 writes a minute, and 200 operations at once"}],
+			 "message": "at most 750 read tokens (490 of them polls) and 750 writes a minute, and 200 operations at once"},
+			{"name": "leader", "result": "skipped", "nodes": [], "message": "the Nodes could not be read"},
+			{"name": "capacity", "result": "skipped", "nodes": [], "message": "the Nodes could not be read"},
+			{"name": "conditions", "result": "skipped", "nodes": [], "message": "the Nodes could not be read"}],
 		"budgets": {"readsPerMinute": 260, "pollsPerMinute": 490, "writesPerMinute": 750, "maxInFlight": 200}
 	}`)
+}
+
+// results returns the result of each appearance of a check, and how many Nodes it names.
+func (r ran) results(check string) (results []string) {
+	for _, c := range decode[doctorReport](r).Checks {
+		if c.Name == check {
+			results = append(results, strings.TrimSpace(fmt.Sprint(c.Result, " ", len(c.Nodes), " ", c.Reason, " ", c.Cause)))
+		}
+	}
+	return results
+}
+
+func TestDoctorNeedsALeader(t *testing.T) {
+	longAgo := func() time.Time { return time.Now().Add(-2 * time.Hour) }
+	for name, test := range map[string]struct {
+		arrange     func(*world)
+		flags, want string
+		code        int
+	}{
+		"leading":  {func(*world) {}, "", "ok", exitOK},
+		"released": {func(w *world) { w.setLease("", time.Now()) }, "", "failed", exitNo},
+		"run out":  {func(w *world) { w.setLease("pod-1", longAgo()) }, "", "failed", exitNo},
+		"its clock is behind": {func(w *world) {
+			w.setLease("pod-1", longAgo())
+			time.AfterFunc(2*time.Second, func() { w.setLease("pod-1", longAgo()) })
+		}, "", "ok", exitOK},
+		"never taken":        {(*world).removeLease, "", "failed", exitNo},
+		"another name":       {func(*world) {}, "--leader-elect-resource-name host", "failed", exitNo},
+		"before the install": {(*world).removeLease, "--leader-elect=false", "skipped", exitOK},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onCluster(t, func(w *world) {
+				w.addRouted(0)
+				test.arrange(w)
+				r := w.run("doctor -o json --route-read-burst 100 " + test.flags).want(test.code)
+				wantEqual(w.t, "leader", r.results("leader"), []string{test.want + " 0"})
+			})
+		})
+	}
+}
+
+func TestDoctorGroupsWaitingNodesByCause(t *testing.T) {
+	onCluster(t, func(w *world) {
+		w.addRouted(0)
+		w.addNode(1, waiting("Node created without a route", time.Second))
+		w.addNode(2, withProviderID("aws:///a/i-1"), waiting("not ours to judge", time.Hour))
+		wantEqual(w.t, "a new Node", w.run("doctor -o json").want(exitOK).results("conditions"), []string{"warning 1 Pending"})
+
+		for _, i := range span(10, 60) {
+			w.addNode(i, waiting(quotaFull(i), time.Second))
+		}
+		for _, i := range span(60, 65) { // as the released controller words it
+			w.addNode(i, waiting(fmt.Sprintf("Could not create route for %s: no permission on %s", rangeOf(i), routeOf(i)), time.Second))
+		}
+		for _, i := range span(70, 73) {
+			w.addNode(i, markedRouted)
+		}
+		w.addNode(80, waiting("RouteController failed to create a route", time.Hour))
+		wantEqual(w.t, "causes", w.run("doctor -o json").want(exitNo).results("conditions"),
+			[]string{"failed 50 ControllerReports route_quota_full", "failed 5 ControllerReports", "failed 3 Pending", "failed 2 Pending"})
+
+		w.deny(fakegce.RoutesList)
+		wantEqual(w.t, "without the routes", w.run("doctor -o json").want(exitNo).results("conditions"),
+			[]string{"failed 50 ControllerReports route_quota_full", "failed 5 ControllerReports", "failed 2 Pending"})
+	})
+}
+
+func TestAFullQuotaIsTracedFromTheRealController(t *testing.T) {
+	onCluster(t, func(w *world) {
+		w.setQuotas(fakegce.Quotas{Routes: 5})
+		for i := range 20 {
+			w.addNode(i)
+		}
+		settings := w.settings
+		settings.ClusterName, settings.ClusterCIDR = "prod", "10.0.0.0/12"
+		controller, err := rig.Start(klog.NewContext(w.t.Context(), logr.Discard()), rig.Config{Settings: settings, Cloud: w.cloud,
+			Client: func(done <-chan struct{}) kubernetes.Interface {
+				return w.kube.Client(fakekube.ClientOptions{Done: done})
+			}})
+		w.must(err)
+		time.Sleep(30 * time.Second)
+		w.must(controller.Stop())
+		r := w.run("doctor -o json").want(exitNo)
+		wantEqual(w.t, "conditions", r.results("conditions"), []string{"failed 15 ControllerReports route_quota_full"})
+		wantEqual(w.t, "capacity", r.results("capacity"), []string{"failed 0"})
+	})
+}
+
+func TestDoctorForStockFailsWhereStockWouldDeleteARoute(t *testing.T) {
+	onCluster(t, func(w *world) {
+		w.removeLease()
+		w.addRouted(0)
+		w.run("doctor --for-stock").want(exitOK)
+		w.addNode(1, markedRouted, func(n *v1.Node) { n.Name = "unlike-its-vm" })
+		w.addRoute(1)
+		wantEqual(w.t, "staying", w.run("doctor -o json --leader-elect=false").want(exitOK).results("stock"), []string{"warning 1"})
+		wantEqual(w.t, "leaving", w.run("doctor -o json --for-stock").want(exitNo, "unlike-its-vm").results("stock"), []string{"failed 1"})
+	})
 }

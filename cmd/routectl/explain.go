@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,14 +15,15 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cause"
 )
 
 func (a *app) explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "explain NODE",
 		Short: "Say why a Node's network is not ready, and what to do",
-		Long: `Show a Node's ranges, VM, routes, running operations and condition, and say why its
-network is not ready and what to do. It only reads.`,
+		Long: `Show a Node's ranges, VM, routes, running operations and condition, and who leads.
+Say why its network is not ready and what to do. It only reads.`,
 		Example: "  routectl explain worker-7 --project acme --network main --cluster-name prod",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -37,32 +37,23 @@ network is not ready and what to do. It only reads.`,
 }
 
 func (a *app) explain(ctx context.Context, args []string) error {
-	rules, err := a.lenientRules()
-	if err != nil {
-		return err
-	}
-	s, err := a.surveyor(ctx, rules)
-	if err != nil {
-		return err
-	}
-	snap, err := s.survey(ctx)
+	snap, err := a.survey(ctx, a.lenientRules)
 	if err != nil {
 		return err
 	}
 	name := strings.TrimPrefix(strings.TrimPrefix(args[0], "node/"), "nodes/") // as kubectl's -o name prints it
 	i := slices.IndexFunc(snap.nodes, func(n *node) bool { return n.Name == name })
 	if i < 0 {
-		return fmt.Errorf("%s has no Node named %q", s.kube.host, name)
+		return fmt.Errorf("%s has no Node named %q", a.apiServer, name)
 	}
-	n := snap.nodes[i]
-	var findings []cloud.Finding
-	if len(n.Ranges) > 0 {
-		findings = s.cloud.Diagnose(ctx, cloud.Cluster{Nodes: []cloud.ClusterNode{{Node: n.Node.Node, Ranges: n.Ranges}}})
+	f := snap.facts(a.leader(ctx))[i]
+	if len(f.Ranges) > 0 {
+		f.findings = a.cloud.Diagnose(ctx, cloud.Cluster{Nodes: []cloud.ClusterNode{{Node: f.Node.Node, Ranges: f.Ranges}}})
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return a.print(reportNode(snap, n, findings))
+	return a.print(reportNode(snap, f))
 }
 
 type nodeReport struct {
@@ -73,6 +64,7 @@ type nodeReport struct {
 	Addresses  []netip.Addr   `json:"addresses"`
 	Ranges     []rangeInfo    `json:"ranges"`
 	Condition  *conditionInfo `json:"condition,omitempty"`
+	Leader     leaderInfo     `json:"leader"`
 	Ready      bool           `json:"ready"`
 	explanation
 	Warnings []string `json:"warnings"`
@@ -90,44 +82,47 @@ type conditionInfo struct {
 	Status  v1.ConditionStatus `json:"status"`
 	Reason  string             `json:"reason"`
 	Message string             `json:"message"`
-	Since   time.Time          `json:"since,omitzero"`
+	// Since is when the status last changed, and Written when anything did.
+	Since   time.Time `json:"since,omitzero"`
+	Written time.Time `json:"written,omitzero"`
 }
 
-func reportNode(s *snapshot, n *node, findings []cloud.Finding) *nodeReport {
+func reportNode(s *snapshot, n nodeFacts) *nodeReport {
 	r := &nodeReport{
 		header: headerOf("Explanation"), Node: n.Name, ProviderID: n.ProviderID, VM: n.Target.VM,
 		Addresses: orEmpty(n.Target.Addresses), Ranges: []rangeInfo{}, Warnings: orEmpty(s.warnings),
+		Leader: n.leader, explanation: n.explain(),
+	}
+	for _, m := range s.mistakes() {
+		r.Warnings = append(r.Warnings, m.String())
 	}
 	if c := n.condition; c.Type != "" {
-		r.Condition = &conditionInfo{Status: c.Status, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.UTC()}
+		r.Condition = &conditionInfo{Status: c.Status, Reason: c.Reason, Message: c.Message, Since: c.LastTransitionTime.UTC(), Written: c.LastHeartbeatTime.UTC()}
 	}
 	in := s.input()
 	verdicts := s.rules.Decide(in).Verdicts
-	facts := nodeFacts{node: n, findings: findings}
 	for _, claim := range n.Claims() {
-		info := rangeInfo{Range: claim.Range, why: why{"Unmanaged", "Routing this range is not the controller's job"}, Routes: []routeInfo{}, Operations: []operationInfo{}}
+		info := rangeInfo{Range: claim.Range, why: why{reasonUnmanaged, "Routing this range is not the controller's job"}, Routes: []routeInfo{}, Operations: []operationInfo{}}
 		if i := slices.IndexFunc(verdicts, func(v plan.Verdict) bool { return v.Claim == claim }); i >= 0 {
 			info.why = whyVerdict(verdicts[i])
-			facts.note(verdicts[i], s.operations)
 		}
 		for _, route := range in.Routes {
 			if !route.Range.Overlaps(claim.Range) {
 				continue
 			}
 			if info.Routes = append(info.Routes, describeRoute(route.Route)); route.State != plan.Finished {
-				info.Operations = append(info.Operations, describeOperation(s.operations[route.Name]))
+				info.Operations = append(info.Operations, describeOperation(s.Latest[route.Name]))
 			}
 		}
 		r.Ranges = append(r.Ranges, info)
 	}
-	r.explanation = facts.explain()
 	r.Ready = r.Reason == reasonReady
 	return r
 }
 
-func (r *nodeReport) writeText(w io.Writer) {
+func (r *nodeReport) writeText(p page) {
 	line := func(label, format string, args ...any) {
-		fmt.Fprintf(w, "%-14s%s\n", label+":", fmt.Sprintf(format, args...))
+		p.line("%-14s%s", label+":", fmt.Sprintf(format, args...))
 	}
 	line("Node", "%s", r.Node)
 	line("VM", "%s", r.vmText())
@@ -146,22 +141,24 @@ func (r *nodeReport) writeText(w io.Writer) {
 			line("  Operation", none)
 		}
 		for _, op := range info.Operations {
-			line("  Operation", "%s: %s, running for %s", op.Name, op.Action, op.age())
+			line("  Operation", "%s: %s, running for %s", op.Name, op.Action, age(op.Started))
 		}
 	}
 	if c := r.Condition; c != nil {
-		line("Condition", "NetworkUnavailable=%s (%s) %s", c.Status, c.Reason, c.Message)
+		line("Condition", "NetworkUnavailable=%s (%s) %s", c.Status, c.Reason, cause.Parse(c.Message).Message)
+		line("  Age", "%s in this status; last written %s ago", age(c.Since), age(c.Written))
 	} else {
 		line("Condition", none)
 	}
-	writeWarnings(w, r.Warnings)
+	line("Leader", "%s", r.Leader.Message)
+	p.warnings(r.Warnings)
 	verdict := "Not ready"
 	if r.Ready {
 		verdict = "Ready"
 	}
-	fmt.Fprintf(w, "\n%s: %s.\n", verdict, r.Message)
+	p.paragraph("%s: %s.", verdict, r.Message)
 	if r.Remedy != "" {
-		fmt.Fprintf(w, "What to do: %s\n", r.Remedy)
+		p.line("What to do: %s", r.Remedy)
 	}
 }
 
@@ -169,5 +166,5 @@ func (r *nodeReport) vmText() string {
 	if r.VM == "" && len(r.Addresses) > 0 {
 		return fmt.Sprintf("%s, reached by address %v", cmp.Or(r.ProviderID, "<unnamed>"), r.Addresses)
 	}
-	return cmp.Or(string(r.VM), r.ProviderID, "<unknown>")
+	return cmp.Or(string(r.VM), r.ProviderID, notKnown)
 }

@@ -3,14 +3,14 @@ package main
 import (
 	"fmt"
 	"testing"
+	"time"
 
-	v1 "k8s.io/api/core/v1"
-
+	"github.com/routepace/routepace/internal/cause"
 	"github.com/routepace/routepace/test/fakegce"
 )
 
 func TestExplain(t *testing.T) {
-	waiting := func(message string) nodeChange { return withCondition(v1.ConditionTrue, "NoRouteCreated", message) }
+	waiting := func(message string) nodeChange { return waiting(message, time.Minute) }
 	tests := []struct {
 		name         string
 		arrange      func(*world)
@@ -38,9 +38,14 @@ func TestExplain(t *testing.T) {
 			w.insert(1)
 		}, "OperationRunning", "create, running for"},
 		{"the controller knows why", func(w *world) { w.addNode(1, waiting("Could not create route: Quota exceeded")) }, "ControllerReports", "Not ready: Could not create route: Quota"},
+		{"the controller gives a cause", func(w *world) { w.addNode(1, waiting(quotaFull(1))) },
+			"ControllerReports", "Quota exceeded.\nWhat to do: the condition advises: raise the quota"},
 		{"the controller sends us here", func(w *world) {
-			w.addNode(1, waiting("Nothing has progressed. Remedy: run routectl explain on this Node"))
-		}, "ControllerReports", "Nothing has progressed.\nWhat to do: run routectl doctor"},
+			w.addNode(1, waiting(cause.Cause{Kind: cause.Stalled, Message: "Nothing has progressed", Remedy: "run routectl explain"}.String()))
+		}, "ControllerReports", "Nothing has progressed.\nWhat to do: remove that cause"},
+		{"an earlier release gives its remedy in words", func(w *world) { w.addNode(1, waiting("Check failed. Remedy: mend it")) },
+			"ControllerReports", "Not ready: Check failed. Remedy: mend it."},
+		{"marked as routed, without a route", func(w *world) { w.addNode(1, markedRouted) }, "Pending", "says that its network works"},
 		{"the operation knows why", func(w *world) {
 			w.addNode(1, waiting("RouteController failed to create a route"))
 			w.cloud.SetFault(fakegce.Always(fakegce.Fault{FailOperation: fakegce.RouteQuotaExceeded(250)}, fakegce.RoutesInsert))
@@ -57,27 +62,41 @@ func TestExplain(t *testing.T) {
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			w := newWorld(t)
-			test.arrange(w)
-			w.run("explain node/n1 --cluster-cidr=").want(exitOK, test.says)
-			r := decode[nodeReport](w.run("explain n1 -o json"))
-			wantEqual(t, "reason", r.Reason, test.reason)
-			if r.Ready != (test.reason == "Ready") || r.Ready != (r.Remedy == "") {
-				t.Errorf("ready is %t, with the remedy %q", r.Ready, r.Remedy)
-			}
+			onCluster(t, func(w *world) {
+				t := w.t
+				test.arrange(w)
+				w.run("explain node/n1 --cluster-cidr=").want(exitOK, test.says)
+				r := decode[nodeReport](w.run("explain n1 -o json"))
+				wantEqual(t, "reason", r.Reason, test.reason)
+				if r.Ready != (test.reason == "Ready") || r.Ready != (r.Remedy == "") {
+					t.Errorf("ready is %t, with the remedy %q", r.Ready, r.Remedy)
+				}
+			})
 		})
 	}
 }
 
 func TestExplainJSON(t *testing.T) {
-	w := newWorld(t)
-	w.addRouted(1)
-	w.run("explain n1 -o json").wantJSON(fmt.Sprintf(`{
+	onCluster(t, func(w *world) {
+		w.addRouted(1)
+		w.run("explain n1 -o json").wantJSON(fmt.Sprintf(`{
 		"apiVersion": "routectl/v1", "kind": "Explanation", "node": "n1",
 		"providerID": "gce://test-project/us-central1-a/n1", "vm": "zones/us-central1-a/instances/n1", "addresses": [],
 		"ranges": [{"range": "10.0.1.0/24", "reason": "Routed", "message": %[2]q, "operations": [],
 			"routes": [{"name": %[1]q, "range": "10.0.1.0/24", "nextHopVM": "zones/us-central1-a/instances/n1"}]}],
 		"condition": {"status": "False", "reason": "RouteCreated", "message": "RouteController created a route"},
+		"leader": {"state": "Leading", "holder": "pod-1", "renewed": "2000-01-01T00:00:00Z", "message": "pod-1 renewed Lease kube-system/routepace 0s ago"},
 		"ready": true, "reason": "Ready", "message": %[2]q, "warnings": []
 	}`, routeOf(1), "Route "+routeOf(1)+" carries 10.0.1.0/24 to the Node"))
+	})
+}
+
+func TestExplainPromisesNothingWithoutALeader(t *testing.T) {
+	onCluster(t, func(w *world) {
+		w.addNode(1, waiting(quotaFull(1), 3*time.Hour))
+		w.run("explain n1").want(exitOK, "3h in this status; last written 3h ago", "Leader:       pod-1").without("out of date", "[cause=")
+		w.setLease("pod-1", time.Now().Add(-3*time.Hour))
+		w.run("explain n1").want(exitOK, "3h ago, and it has run out", "may be out of date", "What to do: nothing will change while no controller leads", "raise the quota")
+		wantEqual(w.t, "cause", decode[nodeReport](w.run("explain n1 -o json")).Cause, "route_quota_full")
+	})
 }

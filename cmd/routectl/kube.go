@@ -7,23 +7,22 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
 )
 
-// nodePageSize is kubectl's.
-const nodePageSize = 500
-
-// apiServer reads a cluster's Nodes.
-type apiServer struct {
-	host    string
-	nodes   corev1.NodeInterface
-	timeout time.Duration
+// node is a Node as the planner sees it, and its NetworkUnavailable condition.
+type node struct {
+	plan.Node
+	condition v1.NodeCondition
+	// distrusted is set if the cloud would not bear out what the Node says of its VM.
+	distrusted bool
 }
 
 func (a *app) clientConfig() clientcmd.ClientConfig {
@@ -32,81 +31,48 @@ func (a *app) clientConfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.kubeContext})
 }
 
-// apiServer makes no request.
-func (a *app) apiServer() (*apiServer, error) {
+// openAPIServer makes no request.
+func (a *app) openAPIServer() error {
 	config, err := a.clientConfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: give --kubeconfig or --context, or set KUBECONFIG")
+		return errors.New("no cluster is configured: give --kubeconfig or --context, or set KUBECONFIG")
+	}
+	if err == nil {
+		a.apiServer, config.QPS = config.Host, -1 // one request at a time needs no limit
+		a.kube, err = a.newKubeClient(config)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	client, err := corev1.NewForConfig(config)
+	return nil
+}
+
+func (a *app) listNodes(ctx context.Context, target func(cloud.Node) (cloud.Target, error)) (nodes []*node, err error) {
+	err = cluster.EachNode(ctx, a.kube.CoreV1().Nodes(), a.settings.RequestTimeout, func(object *v1.Node) {
+		nodes = append(nodes, &node{Node: a.rules.Node(object, target), condition: cluster.Condition(object)})
+	})
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return nil, fmt.Errorf("listing the Nodes of %s: %w", a.apiServer, err)
 	}
-	return &apiServer{host: config.Host, nodes: client.Nodes(), timeout: a.settings.RequestTimeout}, nil
+	return nodes, nil
 }
 
-// listNodes names no resource version, so the list is fresh and consistent.
-func (s *apiServer) listNodes(ctx context.Context) ([]v1.Node, error) {
-	var nodes []v1.Node
-	for options := (metav1.ListOptions{Limit: nodePageSize}); ; {
-		page, err := s.listPage(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("listing the Nodes of %s: %w", s.host, err)
-		}
-		nodes = append(nodes, page.Items...)
-		if options.Continue = page.Continue; options.Continue == "" {
-			return nodes, nil
-		}
-	}
-}
-
-func (s *apiServer) listPage(ctx context.Context, options metav1.ListOptions) (*v1.NodeList, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	page, err := s.nodes.List(ctx, options)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return nil, fmt.Errorf("%w (--route-request-timeout is %v)", err, s.timeout)
-	}
-	return page, err
-}
-
-// networkCondition returns a Node's NetworkUnavailable condition, or the zero one.
-func networkCondition(node *v1.Node) v1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == v1.NodeNetworkUnavailable {
-			return condition
-		}
-	}
-	return v1.NodeCondition{}
-}
+// noTarget stands in for a provider that is not connected.
+func noTarget(cloud.Node) (cloud.Target, error) { return cloud.Target{}, cloud.ErrNeedsLookup }
 
 func (a *app) completeNodes(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	server, err := a.apiServer()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	nodes, err := server.listNodes(cmd.Context())
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	names := make([]string, len(nodes))
-	for i := range nodes {
-		names[i] = nodes[i].Name
+	var names []string
+	if len(args) == 0 && a.openAPIServer() == nil {
+		nodes, _ := a.listNodes(cmd.Context(), noTarget) // a shell has no place for an error
+		for _, n := range nodes {
+			names = append(names, n.Name)
+		}
 	}
 	return completions(names, typed)
 }
 
 func (a *app) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	config, err := a.clientConfig().RawConfig()
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
+	config, _ := a.clientConfig().RawConfig()
 	return completions(slices.Sorted(maps.Keys(config.Contexts)), typed)
 }
 

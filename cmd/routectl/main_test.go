@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,7 +34,7 @@ func TestBinaryFromALaptopAgainstARealAPIServer(t *testing.T) {
 	run("plan").want(exitNo, "1 to adopt, 1 to create, 1 to delete")
 	run("plan", "--bogus").want(exitError, "--bogus")
 	run("explain", "n1").want(exitOK, "Not ready: Waiting for the route for 10.0.1.0/24")
-	run("doctor").want(exitOK, "application default credentials", "routes that no Node wants")
+	run("doctor").want(exitNo, "application default credentials", "routes that no Node wants", "there is no Lease kube-system/routepace")
 	run("doctor", "--kubeconfig", cluster.Kubeconfig(t, cluster.Address, "wrong")).want(exitNo, "kubectl auth can-i list nodes")
 	run("cleanup").want(exitNo, "Nothing was deleted") // standard input is at its end
 
@@ -51,6 +52,11 @@ func TestBinaryFromALaptopAgainstARealAPIServer(t *testing.T) {
 
 	w.addRoute(1)
 	wantEqual(t, "summary", decode[planReport](run("plan", "-o", "json").want(exitOK)).Summary, planSummary{Nodes: 2, Routes: 2, Adopt: 2})
+	_, err := cluster.Admin.CoordinationV1().Leases("kube-system").Create(t.Context(), newLease("pod-1", time.Now()), metav1.CreateOptions{})
+	w.must(err)
+	run("doctor").want(exitOK, "pod-1 renewed Lease")
+	run("cleanup", "--all", "--include-live-vms", "--yes").want(exitError, "uninstall it first")
+	run("cleanup", "--all", "--yes").want(exitLeft, "2 routes kept for VMs that exist")
 	for _, call := range w.cloud.AuthCalls() {
 		wantEqual(t, "call", call.Method, fakegce.OAuthToken)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"strings"
@@ -25,20 +24,12 @@ The exit code is 0 if the routes are in step with the Nodes, 2 if not, and 1 on 
 		Example: "  routectl plan --project acme --network main --cluster-name prod --cluster-cidr 10.64.0.0/12",
 		Args:    cobra.NoArgs,
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			rules, err := a.settings.Rules()
-			if err != nil {
-				return err
-			}
-			s, err := a.surveyor(ctx, rules)
-			if err != nil {
-				return err
-			}
-			snap, err := s.survey(ctx)
+			snap, err := a.survey(ctx, a.settings.Rules)
 			if err != nil {
 				return err
 			}
 			r := reportPlan(snap)
-			r.Cluster, r.APIServer = a.settings.ClusterName, s.kube.host
+			r.Cluster, r.APIServer = a.settings.ClusterName, a.apiServer
 			return a.answer(r, r.InStep)
 		}),
 	}
@@ -54,6 +45,7 @@ type planReport struct {
 	Unrouted   []unroutedInfo  `json:"unrouted"`
 	Operations []operationInfo `json:"operations"`
 	Brake      brakeInfo       `json:"brake"`
+	Mistakes   []mistake       `json:"mistakes"`
 	Warnings   []string        `json:"warnings"`
 }
 
@@ -96,6 +88,7 @@ func reportPlan(s *snapshot) *planReport {
 		Steps:    describeSteps(f.steps),
 		Unrouted: describeUnrouted(s.nodes, f.verdicts), Operations: []operationInfo{},
 		Brake:    describeBrake(s),
+		Mistakes: s.mistakes(),
 		Warnings: orEmpty(s.warnings),
 	}
 	tally := map[plan.Verb]*int{plan.Create: &r.Summary.Create, plan.Delete: &r.Summary.Delete, plan.Hold: &r.Summary.Hold, plan.Leave: &r.Summary.Leave}
@@ -116,10 +109,13 @@ func reportPlan(s *snapshot) *planReport {
 	if ailing > 0 {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("The VM of %s to adopt cannot carry traffic: run routectl doctor", count(ailing, "route")))
 	}
+	if idle := len(s.nodes) - len(s.managed()); idle > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("No route is planned for %s: a Node may be skipped, or have no pod range", count(idle, "Node")))
+	}
 	for _, op := range s.running() {
 		r.Operations = append(r.Operations, describeOperation(op))
 	}
-	r.InStep = len(r.Steps) == r.Summary.Leave && len(r.Unrouted) == 0 && len(r.Operations) == 0
+	r.InStep = len(r.Steps) == r.Summary.Leave && len(r.Unrouted) == 0 && len(r.Operations) == 0 && len(r.Mistakes) == 0
 	return r
 }
 
@@ -165,44 +161,56 @@ func describeBrake(s *snapshot) brakeInfo {
 	return brakeInfo{HeldDeletes: len(s.held), SparedNodes: len(s.spared), OtherPrefixes: slices.Compact(prefixes)}
 }
 
-func (r *planReport) writeText(w io.Writer) {
-	fmt.Fprintf(w, "Cluster %q has %s at %s, and %s.\n", r.Cluster, count(r.Summary.Nodes, "Node"), r.APIServer, count(r.Summary.Routes, "route"))
-	writeTable(w, "ACTION\tRANGE\tROUTE\tNEXT HOP\tNODE\tWHY", r.Steps, func(s stepInfo) []string {
+func (r *planReport) writeText(p page) {
+	p.line("Cluster %q has %s at %s, and %s.", r.Cluster, count(r.Summary.Nodes, "Node"), r.APIServer, count(r.Summary.Routes, "route"))
+	if len(r.Mistakes) > 0 {
+		for _, m := range r.Mistakes {
+			p.paragraph("%s", m)
+		}
+		p.paragraph("Not in step: the flags do not fit this cluster. With -o json you get the plan all the same.")
+		return
+	}
+	writeTable(p, "ACTION\tRANGE\tROUTE\tNEXT HOP\tNODE\tWHY", r.Steps, func(s stepInfo) []any {
 		message := s.Message
 		if s.After != "" && s.Action == plan.Create {
 			message = "once " + s.After + " is gone"
 		} else if s.After != "" {
 			message += ", once it is finished"
 		}
-		return []string{string(s.Action), s.Route.Range.String(), s.Route.Name, s.Route.nextHop(), cmp.Or(s.Node, none), message}
+		return []any{s.Action, s.Route.Range, s.Route.Name, s.Route.nextHop(), cmp.Or(s.Node, none), message}
 	})
-	writeTable(w, "RUNNING\tROUTE\tOPERATION\tAGE", r.Operations, func(o operationInfo) []string {
-		return []string{string(o.Action), o.Route, o.Name, o.age()}
+	writeTable(p, "RUNNING\tROUTE\tOPERATION\tAGE", r.Operations, func(o operationInfo) []any {
+		return []any{o.Action, o.Route, o.Name, age(o.Started)}
 	})
-	writeTable(w, "STILL UNROUTED\tWHY", r.Unrouted, func(u unroutedInfo) []string { return []string{u.Node, u.Message} })
-	r.Brake.writeText(w)
-	writeWarnings(w, r.Warnings)
+	writeTable(p, "STILL UNROUTED\tWHY", r.Unrouted, func(u unroutedInfo) []any { return []any{u.Node, u.Message} })
+	r.Brake.writeText(p)
+	p.warnings(r.Warnings)
 
 	verdict := "Not in step"
 	if r.InStep {
 		verdict = "In step"
 	}
-	fmt.Fprintf(w, "\n%s: %d to adopt, %d to create, %d to delete, %d held, %d left alone.\n",
+	p.paragraph("%s: %d to adopt, %d to create, %d to delete, %d held, %d left alone.",
 		verdict, r.Summary.Adopt, r.Summary.Create, r.Summary.Delete, r.Summary.Hold, r.Summary.Leave)
 }
 
-const liftBrake = "Check --cluster-name, the kubeconfig and the network. If all is as it should be, --route-brake-fraction=1 lifts the brake."
+const liftBrake = "Check --cluster-name, the kubeconfig and the network. If all is as it should be, --route-brake-fraction=1 lifts the brake, which cuts the traffic of the routes that it holds."
 
-func (b brakeInfo) writeText(w io.Writer) {
+func brakeHolds(deletes int) string {
+	return fmt.Sprintf("The brake holds %s: no Node wants most of this cluster's routes, yet their VMs exist.", count(deletes, "delete"))
+}
+
+func (b brakeInfo) writeText(p page) {
 	if b.HeldDeletes > 0 {
-		fmt.Fprintf(w, "\nThe brake holds %s: no Node wants most of this cluster's routes, yet their VMs exist.\n%s\n", count(b.HeldDeletes, "delete"), liftBrake)
+		p.paragraph("%s", brakeHolds(b.HeldDeletes))
+		p.line(liftBrake)
 	}
 	if b.SparedNodes == 0 {
 		return
 	}
-	fmt.Fprintf(w, "\nThe brake leaves the conditions of %s alone: most Nodes that are marked as routed have no route of ours.\n", count(b.SparedNodes, "Node"))
+	p.paragraph("The brake leaves the conditions of %s alone: most Nodes that are marked as routed have no route of ours.", count(b.SparedNodes, "Node"))
 	if len(b.OtherPrefixes) > 0 {
-		fmt.Fprintf(w, "Nothing is created for those that are served by routes with the prefix %s.\n", strings.Join(b.OtherPrefixes, " or "))
+		p.line("Nothing is created for those that are served by routes with the prefix %s.", strings.Join(b.OtherPrefixes, " or "))
 	}
-	fmt.Fprintln(w, liftBrake)
+	p.line(liftBrake)
 }

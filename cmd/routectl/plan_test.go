@@ -120,7 +120,7 @@ func TestPlanNamesThePrefixThatServesTheNodes(t *testing.T) {
 	r := decode[planReport](w.run("plan -o json --cluster-name typo").want(exitNo))
 	wantEqual(t, "brake", r.Brake, brakeInfo{SparedNodes: 11, OtherPrefixes: []string{"prod"}})
 	wantEqual(t, "summary", r.Summary, planSummary{Nodes: 11})
-	w.run("plan --cluster-name typo").want(exitNo, "with the prefix prod")
+	w.run("plan --cluster-name typo").want(exitNo, "try --cluster-name=prod")
 }
 
 func TestPlanListsNodesAfterRoutes(t *testing.T) {
@@ -157,6 +157,6 @@ func TestPlanJSON(t *testing.T) {
 			 "route": {"name": %[3]q, "range": "10.0.1.0/24", "nextHopVM": "zones/us-central1-a/instances/n2", "warning": "VMGone"}},
 			{"action": "create", "node": "n1", "reason": "Missing", "message": "the Node has no route", "after": %[3]q,
 			 "route": {"name": %[2]q, "range": "10.0.1.0/24", "nextHopVM": "zones/us-central1-a/instances/n1"}}],
-		"unrouted": [], "operations": [], "brake": {"heldDeletes": 0, "sparedNodes": 0, "otherPrefixes": []}, "warnings": []
+		"unrouted": [], "operations": [], "brake": {"heldDeletes": 0, "sparedNodes": 0, "otherPrefixes": []}, "mistakes": [], "warnings": []
 	}`, w.kubeURL, routeOf(1), routeOf(2)))
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/routepace/routepace/ratelimit"
 )
@@ -18,62 +18,39 @@ const (
 	lineInterval = 10 * time.Second
 )
 
-// progress shows how far the deletes have come, and what they wait for.
-type progress struct {
-	done, failed atomic.Int64
-	// end shows the final state, and returns when nothing more will be written.
-	end func()
-}
-
-func (p *progress) add(r result) {
-	if r == failed {
-		p.failed.Add(1)
-	}
-	if r != pending && r != unknown {
-		p.done.Add(1)
-	}
-}
-
-func (a *app) startProgress(total int) *progress {
-	p := &progress{}
-	interval, finish := lineInterval, func() {}
-	show := func() { fmt.Fprintf(a.stderr, "%d of %d done, %s\n", p.done.Load(), total, p.status(a.limits)) }
-	if a.terminal {
-		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(a.stderr), progressbar.OptionShowCount(),
+// showProgress shows how far the deletes have come, and what they wait for. The
+// function that it returns shows the final state, after which nothing more is written.
+func (r *remover) showProgress(total int) (end func()) {
+	interval, show := lineInterval, func(done int, status string) { page{r.stderr}.line("%d of %d done, %s", done, total, status) }
+	if r.terminal {
+		bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(r.stderr), progressbar.OptionShowCount(),
 			progressbar.OptionSetWidth(20), progressbar.OptionShowDescriptionAtLineEnd())
-		interval, finish = barInterval, func() { fmt.Fprintln(a.stderr) }
-		show = func() {
-			bar.Describe(p.status(a.limits))
-			_ = bar.Set64(p.done.Load()) // a bar that cannot be drawn is no reason to stop
+		interval, show = barInterval, func(done int, status string) {
+			bar.Describe(status)
+			_ = bar.Set(done) // a bar that cannot be drawn is no reason to stop
 		}
-	} else {
-		fmt.Fprintf(a.stderr, "Deleting %s\n", count(total, "route"))
 	}
-
 	ctx, stop := context.WithCancel(context.Background())
 	var shown sync.WaitGroup
-	shown.Go(func() {
-		for ratelimit.Sleep(ctx, interval) == nil {
-			show()
-		}
-		show()
-		finish()
-	})
-	p.end = func() {
+	shown.Go(func() { wait.Until(func() { show(r.status()) }, interval, ctx.Done()) })
+	return func() {
 		stop()
 		shown.Wait()
+		if show(r.status()); r.terminal {
+			fmt.Fprintln(r.stderr)
+		}
 	}
-	return p
 }
 
-func (p *progress) status(limits *ratelimit.Limits) string {
-	inUse, allowed, ceiling := limits.Slots.Usage()
-	status := fmt.Sprintf("%d failed, %d under way", p.failed.Load(), inUse)
-	switch {
-	case limits.Status(ratelimit.Write).Refusal != nil:
-		return status + ", waiting for rate quota"
-	case allowed < ceiling:
-		return fmt.Sprintf("%s, the cloud allows %d", status, allowed)
+func (r *remover) status() (done int, status string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	inUse, allowed, ceiling := r.limits.Slots.Usage()
+	status = fmt.Sprintf("%d failed, %d under way", r.results[failed], inUse)
+	if r.limits.Status(ratelimit.Write).Refusal != nil {
+		status += ", waiting for rate quota"
+	} else if allowed < ceiling {
+		status += fmt.Sprintf(", the cloud allows %d", allowed)
 	}
-	return status
+	return r.results[deleted] + r.results[failed] + r.results[kept], status
 }

@@ -42,10 +42,7 @@ var errSpared = errors.New("the route is no longer to be deleted")
 // remover deletes routes within the budgets.
 type remover struct {
 	*app
-	cloud       cloud.Provider
 	stillDoomed func(context.Context, cloud.Route) (bool, error)
-	// finished is called once for each route. Calls do not overlap.
-	finished func(result)
 
 	// sending ends when no more deletes may leave. Those that have are still followed.
 	sending context.Context
@@ -55,6 +52,7 @@ type remover struct {
 	turn chan struct{}
 
 	mu       sync.Mutex
+	results  map[result]int
 	unsent   int // deletes that hold a slot and have not left
 	running  int
 	accepted bool // at least one delete has been
@@ -68,15 +66,16 @@ type remover struct {
 func (r *remover) removeAll(ctx context.Context, routes []cloud.Route) ([]outcome, error) {
 	r.sending, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
-	r.turn = make(chan struct{}, 1)
+	r.turn, r.results = make(chan struct{}, 1), map[result]int{}
+	defer r.showProgress(len(routes))()
 	go r.stopIfStalled()
 
 	outcomes := make([]outcome, len(routes))
 	var deletes sync.WaitGroup
 	for i, route := range routes {
 		deletes.Go(func() {
-			outcomes[i] = (&removal{remover: r, route: route}).run(ctx)
-			r.locked(func() { r.finished(outcomes[i].result) })
+			outcomes[i] = (&removal{remover: r, route: route, tries: attempts{app: r.app}}).run(ctx)
+			r.locked(func() { r.results[outcomes[i].result]++ })
 		})
 	}
 	deletes.Wait()
@@ -109,9 +108,8 @@ type removal struct {
 	hasSlot   bool
 	// unanswered is set while the delete with requestID may or may not be running.
 	unanswered bool
-	// failures counts those that may be this route's own fault.
-	failures int
-	deadline time.Time
+	// tries counts the failures that may be this route's own fault.
+	tries attempts
 }
 
 func (d *removal) run(ctx context.Context) outcome {
@@ -271,7 +269,7 @@ func (d *removal) setback(err *cloud.Error, accepted bool) (pause time.Duration,
 		}
 		return 0, d.advise(err)
 	}
-	if !d.unanswered || d.failures+1 >= attemptsWithSlot {
+	if !d.unanswered || d.tries.failures+1 >= attemptsWithSlot {
 		d.releaseSlot()
 	}
 	if d.refusal == nil {
@@ -281,12 +279,5 @@ func (d *removal) setback(err *cloud.Error, accepted bool) (pause time.Duration,
 	if !accepted && (err.Kind == cloud.RateLimited || err.Kind == cloud.TooManyOperations) {
 		return 0, nil // no fault of this route's, and the limits now pace it
 	}
-	if d.failures++; d.failures == 1 {
-		d.deadline = time.Now().Add(d.retryTimeout)
-	}
-	left := time.Until(d.deadline)
-	if left <= err.RetryAfter {
-		return 0, d.gaveUp(err)
-	}
-	return min(max(d.settings.Retry.Delay(d.failures), err.RetryAfter), left), nil
+	return d.tries.after(err)
 }

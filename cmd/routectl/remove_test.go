@@ -2,14 +2,11 @@ package main
 
 import (
 	"context"
-	"io"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/routepace/routepace/ratelimit"
 	"github.com/routepace/routepace/test/fakegce"
-	"github.com/routepace/routepace/test/fakekube"
 )
 
 const removeAll = "cleanup --all --yes"
@@ -158,24 +155,11 @@ func TestAnInterruptedCleanupCanBeRunAgainAtOnce(t *testing.T) {
 }
 
 func TestALongCleanupSparesTheRouteOfANodeThatReturns(t *testing.T) {
-	inBubble(t, 3, func(t *testing.T, w *world) {
-		a := newApp(w.settings, nil, io.Discard, io.Discard)
-		a.settings.ClusterName, a.settings.ClusterCIDR, a.settings.Limits.MaxInFlight = "prod", "10.0.0.0/12", 1
-		a.project, a.network, a.apiEndpoint, a.transport = fakegce.DefaultProject, fakegce.DefaultNetwork, w.cloudURL, w.transport
-		a.limits = ratelimit.New(a.settings.Limits)
-		rules, err := a.settings.Rules()
-		w.must(err)
-		provider, err := a.connect(t.Context())
-		w.must(err)
-		kube := &apiServer{nodes: w.kube.Client(fakekube.ClientOptions{}).CoreV1().Nodes(), timeout: time.Second}
-		cluster := &liveCluster{surveyor: &surveyor{app: a, rules: rules, cloud: provider, kube: kube}}
-		chosen, err := cluster.choose(t.Context())
-		w.must(err)
-
+	onCluster(t, func(w *world) {
+		w.addOrphans(0, 1, 2)
+		w.operationsTake(20 * time.Second)
 		time.AfterFunc(5*time.Second, func() { w.addNode(0); w.addNode(1); w.addNode(2) })
-		r := &remover{app: a, cloud: provider, stillDoomed: cluster.stillDoomed, finished: func(result) {}}
-		_, err = r.removeAll(t.Context(), chosen.routes())
-		w.must(err)
-		wantEqual(t, "routes left", len(w.cloud.Routes()), 2)
+		w.run("cleanup --yes --route-max-in-flight 1").want(exitOK, "1 deleted, 0 failed, 2 kept")
+		wantEqual(w.t, "routes left", len(w.cloud.Routes()), 2)
 	})
 }

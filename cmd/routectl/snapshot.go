@@ -10,24 +10,43 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
 )
 
-// reasonRouteCreated is the reason of a condition that a route controller has cleared.
-const reasonRouteCreated = "RouteCreated"
+// cloudState is the cluster's routes, and what is being done to them.
+type cloudState struct {
+	cluster.Cloud
+	// warnings says what could not be read.
+	warnings []string
+}
 
 // snapshot is a cluster as a controller would find it on starting. Its methods do no I/O.
 type snapshot struct {
 	cloudState
-	rules     plan.Rules
-	routeName func(cloud.Node, netip.Prefix, int) string
-	nodes     []*node
+	rules plan.Rules
+	name  cluster.Namer
+	nodes []*node
 
-	// held names the routes whose deletes the brake holds.
-	held map[string]bool
-	// spared holds the Nodes whose conditions the brake leaves alone.
-	// otherCluster is nil unless there are some.
-	spared       []*plan.Node
+	// held names the routes whose deletes the brake holds, and spared holds the Nodes
+	// whose conditions it leaves alone.
+	held   map[string]bool
+	spared []*plan.Node
+	// otherCluster is nil if our own routes serve most Nodes.
 	otherCluster func(plan.Claim) string
+}
+
+// managed returns the Nodes that have a range to route.
+func (s *snapshot) managed() []*node {
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return len(n.Ranges) == 0 })
+}
+
+func (s *snapshot) working() (nodes []*plan.Node) {
+	for _, n := range s.nodes {
+		if n.condition.Status == v1.ConditionFalse {
+			nodes = append(nodes, &n.Node)
+		}
+	}
+	return nodes
 }
 
 func compareRoutes(a, b cloud.Route) int {
@@ -36,12 +55,12 @@ func compareRoutes(a, b cloud.Route) int {
 
 // running returns the running operations, in order of route name.
 func (s *cloudState) running() []cloud.Operation {
-	all := slices.SortedFunc(maps.Values(s.operations), func(a, b cloud.Operation) int { return cmp.Compare(a.RouteName, b.RouteName) })
+	all := slices.SortedFunc(maps.Values(s.Latest), func(a, b cloud.Operation) int { return cmp.Compare(a.RouteName, b.RouteName) })
 	return slices.DeleteFunc(all, func(op cloud.Operation) bool { return op.Done })
 }
 
 func (s *cloudState) stateOf(routeName string) plan.State {
-	switch op, ok := s.operations[routeName]; {
+	switch op, ok := s.Latest[routeName]; {
 	case !ok || op.Done:
 		return plan.Finished
 	case op.Action == cloud.Create:
@@ -62,7 +81,7 @@ func (s *snapshot) claims() []plan.Claim {
 func (s *snapshot) claimsByRouteName() map[string]plan.Claim {
 	byName := map[string]plan.Claim{}
 	for _, claim := range s.claims() {
-		for name := range claim.Names(s.routeName) {
+		for name := range claim.Names(s.name) {
 			byName[name] = claim
 		}
 	}
@@ -87,8 +106,7 @@ func (s *snapshot) input() plan.Input {
 	// An unfinished route may be unlisted. Its name tells whose it is.
 	for _, op := range s.running() {
 		if claim, ok := byName[op.RouteName]; ok && !slices.Contains(s.Reserved, op.RouteName) {
-			hop, _ := claim.Node.Target.NextHop(claim.Range)
-			add(cloud.Route{Name: op.RouteName, Range: claim.Range, NextHop: hop})
+			add(cluster.Expected(claim, op.RouteName))
 		}
 	}
 	in := s.inputWith(routes)
@@ -102,7 +120,7 @@ func (s *snapshot) markOurs(in plan.Input) {
 	ownNames := map[string]bool{}
 	for _, verdict := range s.rules.Decide(in).Verdicts {
 		if verdict.Standing == plan.Pending || verdict.Standing == plan.Blocked {
-			ownNames[slices.Collect(verdict.Names(s.routeName))[0]] = true
+			ownNames[s.name.First(verdict.Claim)] = true
 		}
 	}
 	for i := range in.Routes {
@@ -118,99 +136,31 @@ func (s *snapshot) inputWith(routes []plan.Route) plan.Input {
 	for _, route := range routes {
 		taken[route.Name] = true
 	}
-	freeName := func(claim plan.Claim) string {
-		for name := range claim.Names(s.routeName) {
-			if !taken[name] {
-				return name
-			}
-		}
-		return ""
+	in := plan.Input{Claims: s.claims(), Routes: routes, Name: func(claim plan.Claim) string {
+		return s.name.Free(claim, func(name string) bool { return !taken[name] })
+	}}
+	if len(s.spared) > 0 {
+		in.OtherCluster = s.otherCluster
 	}
-	return plan.Input{Claims: s.claims(), Routes: routes, Name: freeName, OtherCluster: s.otherCluster}
+	return in
 }
 
-// nodesToSpare is the second half of the brake.
-func (s *snapshot) nodesToSpare() []*plan.Node {
-	var routes []cloud.Route
-	for _, route := range s.input().Routes {
-		routes = append(routes, route.Route)
-	}
-	var marked []*plan.Node
+// ballots returns the cluster's routes as the brake counts them, and names those
+// that are unwanted. One that stays only because its Node's word is in doubt counts
+// with them, since the Nodes of a wrong cluster would dispute many.
+func (s *snapshot) ballots() (ballots []cluster.Ballot, unwanted map[string]bool) {
+	disputed := map[netip.Prefix]bool{}
 	for _, n := range s.nodes {
-		if n.condition.Status == v1.ConditionFalse && n.condition.Reason == reasonRouteCreated {
-			marked = append(marked, &n.Node)
+		for _, podRange := range n.Ranges {
+			disputed[podRange] = disputed[podRange] || n.distrusted
 		}
 	}
-	return s.rules.Stranded(marked, routes)
-}
-
-// forecast is what a controller would do until nothing is left to do.
-type forecast struct {
-	steps []forecastStep
-	// verdicts is where each range would stand in the end.
-	verdicts []plan.Verdict
-}
-
-type forecastStep struct {
-	plan.Step
-	// after names the route whose delete or operation has to end first, if any.
-	after string
-}
-
-// maxRounds is ample: an operation ends, its route is deleted, another is created.
-const maxRounds = 8
-
-// forecast plans, supposes that every write works, and plans again. A single
-// plan would miss each create that has to wait for a delete.
-func (s *snapshot) forecast() forecast {
-	var f forecast
-	waitsFor := map[netip.Prefix]string{}
 	in := s.input()
-	for round := 1; ; round++ {
-		p := s.rules.Decide(in)
-		routes, changed := afterWrites(in.Routes, p.Steps)
-		last := !changed || round == maxRounds
-		for _, step := range p.Steps {
-			switch {
-			case step.Verb == plan.Create:
-				f.steps = append(f.steps, forecastStep{step, waitsFor[step.Route.Range]})
-			case step.Verb == plan.Delete && s.stateOf(step.Route.Name) == plan.Creating:
-				f.steps = append(f.steps, forecastStep{step, step.Route.Name})
-			case step.Verb == plan.Delete, last: // every round repeats what is held or left
-				f.steps = append(f.steps, forecastStep{Step: step})
-			}
-		}
-		if last {
-			f.verdicts = p.Verdicts
-			return f
-		}
-		for _, verdict := range p.Verdicts {
-			if verdict.Standing == plan.Blocked {
-				waitsFor[verdict.Range] = verdict.Other
-			}
-		}
-		in = s.inputWith(routes)
-	}
-}
-
-// afterWrites returns the routes once a plan's writes and all operations have ended.
-func afterWrites(before []plan.Route, steps []plan.Step) (after []plan.Route, changed bool) {
-	deleted := map[string]bool{}
-	for _, step := range steps {
-		switch step.Verb {
-		case plan.Create:
-			after, changed = append(after, plan.Route{Route: step.Route, Evidence: plan.Proven, OurNode: true}), true
-		case plan.Delete:
-			deleted[step.Route.Name], changed = true, true
-		default:
+	unwanted, outside := cluster.Orphans(s.rules, in)
+	for _, route := range in.Routes {
+		if !outside[route.Name] && route.State != plan.Creating {
+			ballots = append(ballots, cluster.Ballot{Route: route.Route, Tenure: cluster.TenureOf(route.Route), Unwanted: unwanted[route.Name] || disputed[route.Range]})
 		}
 	}
-	for _, route := range before {
-		changed = changed || route.State != plan.Finished
-		if route.State != plan.Deleting && !deleted[route.Name] {
-			route.State = plan.Finished
-			after = append(after, route)
-		}
-	}
-	return after, changed
+	return ballots, unwanted
 }

@@ -5,169 +5,129 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/routepace/routepace/cloud"
-	"github.com/routepace/routepace/cloud/gce"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
 )
 
-// surveyor reads what the planner needs.
-type surveyor struct {
-	*app
-	rules plan.Rules
-	cloud *gce.Provider
-	kube  *apiServer
+// survey connects to the cluster and the cloud, and takes a snapshot.
+func (a *app) survey(ctx context.Context, rules func() (plan.Rules, error)) (*snapshot, error) {
+	var err error
+	if a.rules, err = rules(); err != nil {
+		return nil, err
+	}
+	if err := a.openAPIServer(); err != nil {
+		return nil, err
+	}
+	if err := a.connect(ctx); err != nil {
+		return nil, err
+	}
+	return a.takeSnapshot(ctx)
 }
 
-func (a *app) surveyor(ctx context.Context, rules plan.Rules) (*surveyor, error) {
-	server, err := a.apiServer()
+// takeSnapshot reads the Nodes after the routes: each route's Node is older than
+// the route, so a route that no listed Node wants is proven to be unwanted.
+func (a *app) takeSnapshot(ctx context.Context) (*snapshot, error) {
+	state, err := a.readCloud(ctx)
 	if err != nil {
 		return nil, err
 	}
-	provider, err := a.connect(ctx)
-	return &surveyor{app: a, rules: rules, cloud: provider, kube: server}, err
-}
-
-// survey reads the Nodes after the routes: each route's Node is older than the
-// route, so a route that no listed Node wants is proven to be unwanted.
-func (s *surveyor) survey(ctx context.Context) (*snapshot, error) {
-	state, err := s.readCloud(ctx, s.cloud)
-	if err != nil {
+	s := &snapshot{cloudState: state, rules: a.rules, name: a.cloud.RouteName}
+	if s.nodes, err = a.readNodes(ctx, s.Routes); err != nil {
 		return nil, err
 	}
-	snap := &snapshot{cloudState: state, rules: s.rules, routeName: s.cloud.RouteName}
-	if snap.nodes, err = s.readNodes(ctx); err != nil {
-		return nil, err
-	}
-	if snap.spared = snap.nodesToSpare(); len(snap.spared) > 0 {
-		others, err := fetch(ctx, s.app, "listing other clusters' routes", s.cloud.ForeignRoutes)
-		if err != nil {
+	s.spared = cluster.Spare(s.rules, s.name, s.working(), s.Cloud)
+	if len(s.spared) > 0 || 2*s.servedByUs() < len(s.managed()) {
+		if s.otherCluster, err = fetch(ctx, a, "listing other clusters' routes", func(ctx context.Context) (func(plan.Claim) string, error) {
+			return cluster.OtherClusters(ctx, a.cloud)
+		}); err != nil {
 			return nil, err
 		}
-		snap.otherCluster = plan.OtherClusters(others)
 	}
-	return snap, s.brakeDeletes(ctx, snap)
+	ballots, unwanted := s.ballots()
+	if s.held, err = cluster.HoldDeletes(ctx, a.cloud, s.rules, ballots); err != nil {
+		s.warnings = append(s.warnings, fmt.Sprintf("The brake takes every VM to exist: %v", err))
+	}
+	maps.DeleteFunc(s.held, func(name string, _ bool) bool { return !unwanted[name] })
+	return s, ctx.Err()
 }
 
-// cloudState is the cluster's routes, and what is being done to them.
-type cloudState struct {
-	cloud.Listing
-	// operations holds each route's running operation, or else its newest recent one.
-	operations map[string]cloud.Operation
-	// warnings says what could not be read.
-	warnings []string
-}
+// operationsPatience is the controller's.
+const operationsPatience = 6 * time.Second
 
-// readCloud reads the operations first: a route that is listed afterwards, and
-// had none running, is finished.
-func (a *app) readCloud(ctx context.Context, provider cloud.Provider) (cloudState, error) {
-	var state cloudState
-	operations, err := fetch(ctx, a, "listing operations", provider.Operations)
-	if kind := cloud.KindOf(err); kind == cloud.Denied || kind == cloud.Invalid {
-		state.warnings = append(state.warnings, fmt.Sprintf("Every listed route is taken to be finished: %v", err))
-	} else if err != nil {
-		return state, err
+// readCloud returns the cluster's routes in order of range. It asks by name for
+// those whose last operation the list may not show yet.
+func (a *app) readCloud(ctx context.Context) (cloudState, error) {
+	read, err := fetch(ctx, a, "listing routes", func(ctx context.Context) (cluster.Cloud, error) {
+		return cluster.ReadCloud(ctx, a.cloud, operationsPatience)
+	})
+	if err != nil {
+		return cloudState{}, err
 	}
-	state.operations = cloud.LatestOperations(operations)
-	if state.Listing, err = fetch(ctx, a, "listing routes", provider.List); err != nil {
-		return state, err
+	routes := map[string]*cloud.Route{}
+	for _, route := range read.Routes {
+		routes[route.Name] = &route
 	}
-	if len(state.Routes) == 0 && len(state.Reserved) > 0 {
-		state.warnings = append(state.warnings, fmt.Sprintf(
-			"No route is ours, yet the project has %s named like ours: check --network", count(len(state.Reserved), "route")))
-	}
-	return state, a.catchUp(ctx, provider, &state)
-}
-
-// catchUp asks by name for the routes whose last operation the list does not
-// show yet, and leaves all routes in order of range.
-func (a *app) catchUp(ctx context.Context, provider cloud.Provider, state *cloudState) error {
-	routes := map[string]cloud.Route{}
-	for _, route := range state.Routes {
-		routes[route.Name] = route
-	}
-	for name, op := range state.operations {
-		_, listed := routes[name]
-		if shouldExist := op.Action == cloud.Create; !op.Done || op.Err != nil || listed == shouldExist {
+	for name, op := range read.Latest {
+		if !op.Done || !cluster.ListLags(op, routes[name]) {
 			continue
 		}
-		err := a.retry(ctx, "reading route "+name, func(ctx context.Context) (err error) {
-			if routes[name], err = provider.Get(ctx, name); errors.Is(err, cloud.ErrNoRoute) || errors.Is(err, cloud.ErrForeignRoute) {
-				delete(routes, name)
-				return nil
-			}
-			return err
-		})
-		if err != nil {
-			return err
+		route, err := fetch(ctx, a, "reading route "+name, func(ctx context.Context) (cloud.Route, error) { return a.cloud.Get(ctx, name) })
+		if routes[name] = &route; errors.Is(err, cloud.ErrNoRoute) || errors.Is(err, cloud.ErrForeignRoute) {
+			delete(routes, name)
+		} else if err != nil {
+			return cloudState{}, err
 		}
 	}
-	state.Routes = slices.SortedFunc(maps.Values(routes), compareRoutes)
-	return nil
+	state := cloudState{Cloud: read}
+	state.Routes = nil
+	for _, route := range routes {
+		state.Routes = append(state.Routes, *route)
+	}
+	slices.SortFunc(state.Routes, compareRoutes)
+	if read.Blind != nil {
+		state.warnings = append(state.warnings, fmt.Sprintf("Every listed route is taken to be finished: %v", read.Blind))
+	}
+	return state, nil
 }
 
-// node is a Node as the planner sees it, and its NetworkUnavailable condition.
-type node struct {
-	plan.Node
-	condition v1.NodeCondition
-}
-
-// readNodes lists the Nodes, and looks up the VMs of those without a provider ID.
-func (s *surveyor) readNodes(ctx context.Context) ([]*node, error) {
-	objects, err := s.kube.listNodes(ctx)
+// readNodes also looks up the VMs of the Nodes that name none, and of working
+// Nodes whose word would cost them their route.
+func (a *app) readNodes(ctx context.Context, routes []cloud.Route) ([]*node, error) {
+	nodes, err := a.listNodes(ctx, a.cloud.Target)
 	if err != nil {
 		return nil, err
 	}
-	var nodes, unknown []*node
+	byRange := map[netip.Prefix]cloud.Route{}
+	for _, route := range routes {
+		byRange[route.Range] = route
+	}
+	displaces := func(claim plan.Claim) bool { return claim.Managed() && cluster.Displaces(claim, byRange[claim.Range]) }
+	var unsure []*node
 	var asked []cloud.Node
-	for i := range objects {
-		n := &node{Node: s.rules.Node(&objects[i], s.cloud.Target), condition: networkCondition(&objects[i])}
-		if nodes = append(nodes, n); n.NeedsLookup() {
-			unknown, asked = append(unknown, n), append(asked, n.Node.Node)
+	for _, n := range nodes {
+		if n.NeedsLookup() || n.condition.Status == v1.ConditionFalse && slices.ContainsFunc(n.Claims(), displaces) {
+			unsure, asked = append(unsure, n), append(asked, n.Node.Node)
 		}
 	}
-	if len(unknown) == 0 {
+	if len(asked) == 0 {
 		return nodes, nil
 	}
-	found, err := fetch(ctx, s.app, "looking up VMs", func(ctx context.Context) ([]cloud.Found, error) { return s.cloud.FindVMs(ctx, asked) })
-	if err != nil && cloud.KindOf(err) != cloud.Denied {
+	found, err := fetch(ctx, a, "looking up VMs", func(ctx context.Context) ([]cloud.Found, error) { return a.cloud.FindVMs(ctx, asked) })
+	if cloud.KindOf(err) == cloud.Denied {
+		found = slices.Repeat([]cloud.Found{{Err: err}}, len(asked))
+	} else if err != nil {
 		return nil, err
 	}
-	for i, n := range unknown {
-		if n.Unresolved = err; err == nil {
-			n.Target, n.Unresolved = found[i].Target, found[i].Err
-		}
+	for i, n := range unsure {
+		n.distrusted = !n.NeedsLookup() && found[i].Err != nil
+		n.Node = cluster.Resolve(n.Node, found[i])
 	}
 	return nodes, nil
-}
-
-// brakeDeletes is the first half of the brake.
-func (s *surveyor) brakeDeletes(ctx context.Context, snap *snapshot) error {
-	in := snap.input()
-	unwanted, ours := s.rules.Decide(in).Unwanted(len(in.Routes))
-	suspects := s.rules.Suspects(slices.Collect(maps.Values(unwanted)), ours)
-	if len(suspects) == 0 {
-		return nil
-	}
-	live, err := s.liveHops(ctx, s.cloud, suspects)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	if err != nil {
-		snap.warnings = append(snap.warnings, fmt.Sprintf("The brake takes every VM to exist: %v", err))
-	}
-	snap.held = map[string]bool{}
-	for _, route := range suspects {
-		if err != nil || live[route.NextHop] {
-			snap.held[route.Name] = true
-		}
-	}
-	return nil
-}
-
-func (a *app) liveHops(ctx context.Context, finder cloud.VMFinder, routes []cloud.Route) (map[cloud.NextHop]bool, error) {
-	return fetch(ctx, a, "listing VMs", func(ctx context.Context) (map[cloud.NextHop]bool, error) { return finder.LiveHops(ctx, routes) })
 }

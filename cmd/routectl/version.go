@@ -1,13 +1,11 @@
 package main
 
 import (
-	"fmt"
-	"io"
-	"runtime/debug"
-	"strings"
+	"runtime"
 
 	"github.com/spf13/cobra"
-	"k8s.io/component-base/version"
+
+	"github.com/routepace/routepace/internal/release"
 )
 
 func (a *app) versionCommand() *cobra.Command {
@@ -27,15 +25,9 @@ type versionReport struct {
 }
 
 func reportVersion() *versionReport {
-	stamp := version.Get()
-	r := &versionReport{header: headerOf("Version"), Version: stamp.GitVersion, GoVersion: stamp.GoVersion, Platform: stamp.Platform}
-	// Only make stamps a binary. After go install, the module's version stands in.
-	if build, ok := debug.ReadBuildInfo(); ok && strings.Contains(r.Version, "$Format") {
-		r.Version = build.Main.Version
-	}
-	return r
+	return &versionReport{headerOf("Version"), release.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 }
 
-func (r *versionReport) writeText(w io.Writer) {
-	fmt.Fprintf(w, "routectl %s (%s, %s)\n", r.Version, r.GoVersion, r.Platform)
+func (r *versionReport) writeText(p page) {
+	p.line("routectl %s (%s, %s)", r.Version, r.GoVersion, r.Platform)
 }

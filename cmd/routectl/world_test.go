@@ -9,21 +9,29 @@ import (
 	"net/http/httptest"
 	"net/netip"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
 	compute "google.golang.org/api/compute/v1"
 	"google.golang.org/api/option"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/cause"
 	"github.com/routepace/routepace/internal/setup"
 	"github.com/routepace/routepace/test/fakegce"
 	"github.com/routepace/routepace/test/fakekube"
@@ -38,16 +46,17 @@ type world struct {
 	cloudURL, kubeURL string
 	stopKube          func()
 
-	settings  setup.Settings
-	transport http.RoundTripper
-	stdin     io.Reader
-	terminal  bool
+	settings     setup.Settings
+	transport    http.RoundTripper
+	kubeInMemory bool
+	stdin        io.Reader
+	terminal     bool
 }
 
 // newWorld serves both fakes on loopback, and hurries the clock.
 func newWorld(t *testing.T) *world {
 	w := bareWorld(t)
-	cloud, kube := httptest.NewServer(w.cloud), httptest.NewServer(http.HandlerFunc(w.serveNodes))
+	cloud, kube := httptest.NewServer(w.cloud), httptest.NewServer(http.HandlerFunc(w.serveKube))
 	t.Cleanup(func() {
 		w.cloud.Close()
 		cloud.Close()
@@ -55,9 +64,7 @@ func newWorld(t *testing.T) *world {
 	})
 	w.kubeURL, w.stopKube = kube.URL, kube.Close
 	w.logIn(cloud.URL)
-	t.Setenv("KUBECONFIG", w.file("kubeconfig", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "prod",
-		"clusters": [{"name": "prod", "cluster": {"server": %q}}],
-		"contexts": [{"name": "prod", "context": {"cluster": "prod"}}, {"name": "preview", "context": {"cluster": "prod"}}]}`, kube.URL)))
+	w.writeKubeconfig()
 	w.settings.GCEPacing.Poll = 20 * time.Millisecond
 	w.settings.Retry.Initial = time.Millisecond
 	w.settings.Limits.Read.QPS, w.settings.Limits.Poll.QPS, w.settings.Limits.Write.QPS = 12, 12, 12
@@ -72,6 +79,44 @@ func newBubbleWorld(t *testing.T) *world {
 	return w
 }
 
+// onCluster runs a test in a bubble, with an API server too, and a leader.
+func onCluster(t *testing.T, test func(*world)) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newBubbleWorld(t)
+		w.kubeURL, w.kubeInMemory = "http://127.0.0.1:2", true
+		w.writeKubeconfig()
+		test(w)
+	})
+}
+
+func (w *world) writeKubeconfig() {
+	w.t.Setenv("KUBECONFIG", w.file("kubeconfig", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "prod",
+		"clusters": [{"name": "prod", "cluster": {"server": %q}}],
+		"contexts": [{"name": "prod", "context": {"cluster": "prod"}}, {"name": "preview", "context": {"cluster": "prod"}}]}`, w.kubeURL)))
+}
+
+func (w *world) leases() coordinationclient.LeaseInterface {
+	return w.kube.Client(fakekube.ClientOptions{}).CoordinationV1().Leases("kube-system")
+}
+
+func newLease(holder string, renewed time.Time) *coordinationv1.Lease {
+	return &coordinationv1.Lease{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"},
+		ObjectMeta: metav1.ObjectMeta{Name: "routepace"},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: renewed}, LeaseDurationSeconds: new(int32(3600))},
+	}
+}
+
+// setLease replaces the Lease, which lasts an hour.
+func (w *world) setLease(holder string, renewed time.Time) {
+	_, err := w.leases().Update(w.t.Context(), newLease(holder, renewed), metav1.UpdateOptions{})
+	w.must(err)
+}
+
+func (w *world) removeLease() {
+	w.must(w.leases().Delete(w.t.Context(), "routepace", metav1.DeleteOptions{}))
+}
+
 func bareWorld(t *testing.T) *world {
 	w := &world{t: t, cloud: fakegce.New(fakegce.Config{}), kube: fakekube.New(), settings: setup.Defaults(), stdin: strings.NewReader("")}
 	t.Cleanup(w.cloud.Close)
@@ -79,6 +124,8 @@ func bareWorld(t *testing.T) *world {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("KUBECONFIG", w.file("kubeconfig", ""))
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	_, err := w.leases().Create(t.Context(), newLease("pod-1", time.Now()), metav1.CreateOptions{})
+	w.must(err)
 	return w
 }
 
@@ -101,8 +148,13 @@ func (w *world) must(err error) {
 	}
 }
 
-// serveNodes gives short pages, so that a command which reads one only is caught.
-func (w *world) serveNodes(rw http.ResponseWriter, r *http.Request) {
+// serveKube gives short pages, so that a command which reads one only is caught.
+func (w *world) serveKube(rw http.ResponseWriter, r *http.Request) {
+	rw.Header().Set("Content-Type", "application/json")
+	if lease, err := w.leases().Get(r.Context(), path.Base(r.URL.Path), metav1.GetOptions{}); err == nil {
+		_ = json.NewEncoder(rw).Encode(lease)
+		return
+	}
 	if r.Method != http.MethodGet || r.URL.Path != "/api/v1/nodes" || r.URL.Query().Has("resourceVersion") {
 		w.t.Errorf("want only fresh lists of Nodes, got %s %s", r.Method, r.URL)
 	}
@@ -114,7 +166,6 @@ func (w *world) serveNodes(rw http.ResponseWriter, r *http.Request) {
 	for _, node := range nodes {
 		list.Items = append(list.Items, *node)
 	}
-	rw.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(rw).Encode(list)
 }
 
@@ -138,6 +189,20 @@ func withCondition(status v1.ConditionStatus, reason, message string) nodeChange
 	return func(n *v1.Node) {
 		n.Status.Conditions = []v1.NodeCondition{{Type: v1.NodeNetworkUnavailable, Status: status, Reason: reason, Message: message}}
 	}
+}
+
+// waiting marks a Node, as a controller did so long ago.
+func waiting(message string, ago time.Duration) nodeChange {
+	return func(n *v1.Node) {
+		withCondition(v1.ConditionTrue, "NoRouteCreated", message)(n)
+		at := metav1.NewTime(time.Now().Add(-ago))
+		n.Status.Conditions[0].LastTransitionTime, n.Status.Conditions[0].LastHeartbeatTime = at, at
+	}
+}
+
+// quotaFull is what the controller writes on machine i when no route fits.
+func quotaFull(i int) string {
+	return cause.OfError(rangeOf(i), "", &cloud.Error{Kind: cloud.RouteQuotaFull, Message: "Quota exceeded", Remedy: "raise the quota"}).String()
 }
 
 var markedRouted = withCondition(v1.ConditionFalse, "RouteCreated", "RouteController created a route")
@@ -239,6 +304,7 @@ func (w *world) wantRoutes(machines ...int) {
 func (w *world) laptop() []string {
 	return []string{
 		"--project", fakegce.DefaultProject, "--network", fakegce.DefaultNetwork, "--api-endpoint", w.cloudURL + "/compute/v1",
+		"--route-quota-endpoint", w.cloudURL + fakegce.ServiceUsagePath,
 		"--cluster-name", "prod", "--cluster-cidr", "10.0.0.0/12",
 	}
 }
@@ -261,6 +327,9 @@ func (w *world) runBare(ctx context.Context, args ...string) ran {
 	var stdout, stderr strings.Builder
 	a := newApp(w.settings, w.stdin, &stdout, &stderr)
 	a.transport, a.terminal = w.transport, w.terminal
+	if w.kubeInMemory {
+		a.newKubeClient = func(*rest.Config) (kubernetes.Interface, error) { return w.kube.Client(fakekube.ClientOptions{}), nil }
+	}
 	code := a.run(ctx, args)
 	return ran{w.t, code, stdout.String(), stderr.String()}
 }
@@ -271,6 +340,17 @@ func (r ran) want(code int, phrases ...string) ran {
 	missing := slices.DeleteFunc(phrases, func(phrase string) bool { return strings.Contains(r.stdout+r.stderr, phrase) })
 	if r.code != code || len(missing) > 0 {
 		r.t.Errorf("exit code %d, want %d; missing %q\nstdout:\n%.4000s\nstderr:\n%.4000s", r.code, code, missing, r.stdout, r.stderr)
+	}
+	return r
+}
+
+// without checks that no phrase was printed.
+func (r ran) without(phrases ...string) ran {
+	r.t.Helper()
+	for _, phrase := range phrases {
+		if strings.Contains(r.stdout+r.stderr, phrase) {
+			r.t.Errorf("printed %q\nstdout:\n%.4000s\nstderr:\n%.4000s", phrase, r.stdout, r.stderr)
+		}
 	}
 	return r
 }

@@ -1,0 +1,235 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/internal/capacity"
+	"github.com/routepace/routepace/ratelimit"
+)
+
+const (
+	// maxNodes is far beyond any cluster, and keeps the sums below from overflowing.
+	maxNodes = 1_000_000
+	// typicalOperation stands in for the time of an insert when the log shows none.
+	typicalOperation = 20 * time.Second
+	// nearlyFull is the part of the route quota from which it is time to ask for more.
+	nearlyFull = 0.8
+)
+
+func (a *app) capacityCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "capacity",
+		Short: "Say how many more Nodes fit the quotas, and how long they would take",
+		Long: `Say how many more Nodes fit, which quota binds, how long more Nodes would take, who is
+writing to the project, and how to ask for more. It only reads, and needs no API server.
+
+The exit code is 0 if the Nodes fit, 2 if they do not or the limit is unknown, and 1 on error.`,
+		Example: "  routectl capacity --nodes 500 --project acme --network main --cluster-name prod",
+		Args:    cobra.NoArgs,
+	}
+	nodes := cmd.Flags().Int("nodes", 1, "How many Nodes you mean to add.")
+	cmd.RunE = a.action(func(ctx context.Context, _ []string) (err error) {
+		if *nodes < 0 || *nodes > maxNodes {
+			return fmt.Errorf("--nodes must be from 0 to %d, not %d", maxNodes, *nodes)
+		}
+		if a.rules, err = a.lenientRules(); err != nil {
+			return err
+		}
+		if err := a.connect(ctx); err != nil {
+			return err
+		}
+		quotas, err := fetch(ctx, a, "reading the quotas", a.cloud.Capacity)
+		if err != nil {
+			return err
+		}
+		perNode, err := a.routesPerNode(ctx)
+		if err != nil {
+			return err
+		}
+		r := reportCapacity(quotas, a.settings.Limits, *nodes, perNode)
+		r.place = a.place()
+		return a.answer(r, r.Fits)
+	})
+	return cmd
+}
+
+// routesPerNode counts the IP families that are routed: those of --cluster-cidr, or
+// else of the cluster's routes.
+func (a *app) routesPerNode(ctx context.Context) (n int, err error) {
+	cidrs := a.rules.ClusterCIDRs
+	if a.settings.ClusterCIDR == "" {
+		listing, err := fetch(ctx, a, "listing routes", a.cloud.List)
+		if cidrs = cover(rangesOf(listing.Routes)); err != nil {
+			return 0, err
+		}
+	}
+	if len(a.rules.Families) == 1 {
+		return 1, nil
+	}
+	return max(len(cidrs), 1), nil
+}
+
+type capacityReport struct {
+	header
+	place
+	Routes        int         `json:"routes"`
+	OurRoutes     int         `json:"ourRoutes"`
+	RoutesPerNode int         `json:"routesPerNode"`
+	Limits        []limitInfo `json:"limits"`
+	// MoreNodes is nil if the route quota is unknown or unlimited.
+	MoreNodes    *int           `json:"moreNodes,omitempty"`
+	BindingQuota capacity.Quota `json:"bindingQuota,omitempty"`
+	Nodes        int            `json:"nodes"`
+	Fits         bool           `json:"fits"`
+	Seconds      float64        `json:"seconds"`
+	PacedBy      string         `json:"pacedBy"`
+	Writers      []writerInfo   `json:"writers"`
+	Commands     []string       `json:"commands"`
+	Warnings     []string       `json:"warnings"`
+}
+
+type limitInfo struct {
+	Quota capacity.Quota `json:"quota"`
+	// Limit is -1 for none, as in Service Usage.
+	Limit  int             `json:"limit"`
+	Source capacity.Source `json:"source"`
+}
+
+type writerInfo struct {
+	Principal string `json:"principal"`
+	Cluster   string `json:"cluster,omitempty"`
+	Writes    int    `json:"writesLastMinute"`
+}
+
+// routeLimit returns the tighter of the two route quotas.
+func routeLimit(q capacity.Report) (capacity.Quota, capacity.Limit) {
+	if group := q.PeeringGroupLimit; group.Finite() && (group.Value < q.RouteLimit.Value || q.RouteLimit.Value == 0) {
+		return capacity.PeeringGroupRoutes, group
+	}
+	return capacity.NetworkRoutes, q.RouteLimit
+}
+
+// roomFor returns the command that asks for a limit which the routes do not nearly fill.
+func roomFor(routes int, quota capacity.Quota, q capacity.Report, limit capacity.Limit) string {
+	return quota.Request(q.Project, max(int(float64(routes)/nearlyFull), limit.Value)/100*100+100)
+}
+
+func reportCapacity(q capacity.Report, budgets ratelimit.Config, nodes, perNode int) *capacityReport {
+	r := &capacityReport{
+		header: headerOf("Capacity"), Routes: q.Routes, OurRoutes: q.OurRoutes, RoutesPerNode: perNode, Nodes: nodes,
+		Limits: []limitInfo{}, Writers: []writerInfo{}, Commands: []string{}, Warnings: []string{},
+	}
+	needed := q.Routes + nodes*perNode
+	binding, limit := routeLimit(q)
+	if r.Fits = needed <= limit.Value && limit.Value > 0; limit.Finite() {
+		r.BindingQuota, r.MoreNodes = binding, new(max(limit.Value-q.Routes, 0)/perNode)
+	}
+	note := func(quota capacity.Quota, l capacity.Limit) {
+		if l.Finite() {
+			r.Limits = append(r.Limits, limitInfo{quota, l.Value, l.Source})
+		} else if l.Value > 0 {
+			r.Limits = append(r.Limits, limitInfo{quota, -1, l.Source})
+		}
+	}
+	for i, quota := range []capacity.Quota{capacity.NetworkRoutes, capacity.PeeringGroupRoutes} {
+		l := []capacity.Limit{q.RouteLimit, q.PeeringGroupLimit}[i]
+		if note(quota, l); l.Finite() && (quota == binding || needed > l.Value) {
+			r.Commands = append(r.Commands, roomFor(needed, quota, q, l))
+		}
+	}
+	note(capacity.Writes, q.WriteLimit)
+	note(capacity.Reads, q.ReadLimit)
+	if q.WriteRateLimit != "" && q.WriteLimit.Finite() {
+		r.Commands = append(r.Commands, capacity.Writes.Request(q.Project, 2*q.WriteLimit.Value))
+	}
+	r.Seconds, r.PacedBy = timeFor(nodes*perNode, q, budgets)
+	for _, w := range q.Writers {
+		r.Writers = append(r.Writers, writerInfo(w))
+	}
+	if q.PeeringGroupLimit.Finite() {
+		r.Warnings = append(r.Warnings, "The routes of peered networks, if there are any, count against the peering group's limit too, and cannot be seen")
+	}
+	if q.LimitsErr != nil {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("The limits could not be read: %v", q.LimitsErr))
+	}
+	if q.LogErr != nil {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("The writers are not known, and the time supposes that there are none: %v", q.LogErr))
+	}
+	return r
+}
+
+// timeFor estimates the seconds until the last of so many routes is finished.
+func timeFor(routes int, q capacity.Report, budgets ratelimit.Config) (seconds float64, pacedBy string) {
+	operation := cmp.Or(q.OperationTime, typicalOperation).Seconds()
+	bySlots := math.Ceil(float64(routes)/float64(budgets.MaxInFlight)) * operation
+	byRate := float64(max(routes-budgets.Write.Burst, 0))/q.WriteRate + operation
+	switch {
+	case routes <= min(budgets.Write.Burst, budgets.MaxInFlight):
+		return math.Ceil(bySlots), "the time of one operation"
+	case bySlots > byRate:
+		return math.Ceil(bySlots), "--route-max-in-flight"
+	}
+	return math.Ceil(byRate), cmp.Or(q.WriteRateLimit, "--route-write-qps")
+}
+
+func (r *capacityReport) writeText(p page) {
+	p.line("There are %s on %s, %d of them this cluster's. A Node needs %d.", count(r.Routes, "static route"), r.place, r.OurRoutes, r.RoutesPerNode)
+	writeTable(p, "QUOTA\tLIMIT\tKNOWN FROM", r.Limits, func(l limitInfo) []any {
+		if l.Limit < 0 {
+			return []any{l.Quota, "unlimited", l.Source}
+		}
+		return []any{l.Quota, l.Limit, l.Source}
+	})
+	writeTable(p, "WRITER\tCLUSTER\tWRITES IN THE LAST MINUTE", r.Writers, func(w writerInfo) []any {
+		return []any{cmp.Or(w.Principal, notKnown), cmp.Or(w.Cluster, none), w.Writes}
+	})
+	p.warnings(r.Warnings)
+	switch {
+	case r.MoreNodes != nil:
+		p.paragraph("There is room for %s, within %s.", count(*r.MoreNodes, "more Node"), r.BindingQuota)
+	case r.Fits:
+		p.paragraph("The network's routes have no limit.")
+	default:
+		p.paragraph("The route quota is not known, so there is no telling how many more Nodes fit.")
+	}
+	verdict := "would"
+	if r.Fits {
+		verdict = "would fit, and"
+	} else if r.MoreNodes != nil {
+		verdict = "would NOT fit, and with enough quota would"
+	}
+	p.line("%s %s take about %v, paced by %s.", count(r.Nodes, "more Node"), verdict, time.Duration(r.Seconds)*time.Second, r.PacedBy)
+	for _, command := range r.Commands {
+		p.paragraph("To ask for more: %s", command)
+	}
+}
+
+// checkCapacity says whether the routes that the Nodes still lack fit the quota.
+func checkCapacity(q capacity.Report, lacking int) cloud.Finding {
+	quota, limit := routeLimit(q)
+	needed := q.Routes + lacking
+	f := cloud.Finding{Check: "capacity", Health: cloud.Passed, Message: fmt.Sprintf("the network has %s, and the Nodes need %d more", count(q.Routes, "static route"), lacking)}
+	switch {
+	case limit.Value == 0:
+		f.Health, f.Remedy = cloud.Warned, "see why: routectl capacity"
+		f.Message += "; the route quota is not known"
+		return f
+	case !limit.Finite():
+		return f
+	case needed > limit.Value && lacking > 0:
+		f.Health = cloud.Failed
+	case float64(needed) > nearlyFull*float64(limit.Value):
+		f.Health = cloud.Warned
+	}
+	if f.Message += fmt.Sprintf("; %s is %d", quota, limit.Value); f.Health != cloud.Passed {
+		f.Remedy = "look for dead clusters with routectl routes, or ask for more: " + roomFor(needed, quota, q, limit)
+	}
+	return f
+}
