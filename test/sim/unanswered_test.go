@@ -51,6 +51,22 @@ func TestRangeIsNotHeldByTheUnansweredInsertOfADeletedNode(t *testing.T) {
 	}
 }
 
+func TestNodeThatRegistersAgainDoesNotInheritAnInsertThatNeverWorks(t *testing.T) {
+	for _, runs := range []bool{false, true} {
+		withAndWithoutTheLog(t, fmt.Sprint("503, runs: ", runs), func(w *world, logged bool) {
+			w.settle()
+			node := w.node(0)
+			w.setFault(onRoutes(fakegce.Fault{Err: fakegce.BackendError(), AfterEffect: runs}, fakegce.RoutesInsert, node))
+			w.join(node)
+			w.pass(2 * time.Second)
+			w.leave(node.Name)
+			w.join(node.again())
+			w.readyWithin(patience(logged, 15*time.Second), node.Name)
+			equal(w, "operations", w.acceptedWrites(), 1)
+		})
+	}
+}
+
 func TestUnansweredInsertOfADeletedNodeIsGivenUp(t *testing.T) {
 	withAndWithoutTheLog(t, "503", func(w *world, _ bool) {
 		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesInsert))

@@ -176,8 +176,12 @@ func (t *Table) abandoned(e *entry, d Decision, around []*entry) bool {
 		step, ok := d.Write(e.Name)
 		return !ok || cloud.Action(step.Verb) != e.action || !step.Route.Same(e.Route)
 	}
+	// A Node that has registered again has names of its own, which may fare better.
+	awaits := func(v plan.Verdict) bool {
+		return v.Standing == plan.Pending && v.ServedBy(e.Route) && slices.Contains(slices.Collect(v.Names(t.config.Name)), e.Name)
+	}
 	// To replay a create would give a range two next hops if another route has appeared.
-	return !slices.ContainsFunc(d.Verdicts, func(v plan.Verdict) bool { return v.Standing == plan.Pending && v.ServedBy(e.Route) }) ||
+	return !slices.ContainsFunc(d.Verdicts, awaits) ||
 		slices.ContainsFunc(around, func(other *entry) bool {
 			_, exists := other.state()
 			return exists && other != e && other.Range.Overlaps(e.Range)
