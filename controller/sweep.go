@@ -68,6 +68,7 @@ func (c *Controller) refreshOtherClusters(ctx context.Context) {
 	if otherCluster, err := cluster.OtherClusters(ctx, c.options.Provider); err == nil { // else the next list tries again
 		c.do(func(time.Time) {
 			c.reads.otherCluster = otherCluster
+			c.nodes.LiftBrake(otherCluster)
 			c.run.ranges.Add(allWaiting)
 			c.warnOfSpared()
 		})

@@ -208,9 +208,10 @@ func TestBrakeGaugeOfDeletesClears(t *testing.T) {
 
 func TestBrakeGaugeOfConditionsClears(t *testing.T) {
 	for name, fate := range map[string]func(*world){
-		"is deleted": func(w *world) { w.leave("node-0") },
-		"is skipped": func(w *world) { w.deselect("node-0") },
-		"has no VM":  func(*world) {},
+		"is deleted":       func(w *world) { w.leave("node-0") },
+		"is skipped":       func(w *world) { w.deselect("node-0") },
+		"has no VM":        func(w *world) { w.cloud.RemoveVM(fakegce.VMRef{Name: "node-0"}) },
+		"cannot be routed": func(*world) {},
 	} {
 		t.Run("the last Node "+name, func(t *testing.T) {
 			simulate(t, func(w *world) {
@@ -218,10 +219,10 @@ func TestBrakeGaugeOfConditionsClears(t *testing.T) {
 				for i := range 30 {
 					w.join(w.node(i).markedReady())
 				}
-				w.cloud.RemoveVM(fakegce.VMRef{Name: "node-0"})
+				w.cloud.AddSubnet(fakegce.Subnet{Name: "clash", Range: podRange(0)})
 				w.start()
 				w.pass(4 * time.Second)
-				equal(w, "spared", w.metric("routepace_brake_held", "conditions") > 0, true)
+				equal(w, "spared", w.metric("routepace_brake_held", "conditions"), 30)
 				fate(w)
 				w.pass(3 * time.Minute)
 				equal(w, "routes", len(w.cloud.Routes()), 29)

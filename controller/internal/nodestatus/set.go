@@ -195,6 +195,22 @@ func (s *Set) Start(spared []*plan.Node) {
 	}
 }
 
+// LiftBrake spares no Node any longer once too few are left to suggest the wrong
+// cluster, unless another's route serves one. They have faults of their own, and
+// must not go on being called available.
+func (s *Set) LiftBrake(otherCluster func(plan.Claim) string) {
+	var left []*plan.Node
+	for n := range s.spared {
+		if slices.ContainsFunc(n.spec.Claims(), func(claim plan.Claim) bool { return otherCluster(claim) != "" }) {
+			return
+		}
+		left = append(left, n.spec)
+	}
+	if len(s.config.Rules.Stranded(left, nil)) == 0 {
+		clear(s.spared)
+	}
+}
+
 // Watched takes a Node from the informer.
 func (s *Set) Watched(object *v1.Node, now time.Time) {
 	n := s.byName[object.Name]
