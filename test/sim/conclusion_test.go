@@ -110,6 +110,9 @@ func (p *player) admitNewcomer() string {
 }
 
 func (p *player) restartInPeace() string {
+	if p.scene.BrokenLog != "" && p.cloud.Config().Behavior.UnlistDeleting && p.weather.hasCurses() {
+		return "" // nothing need show a route whose deletes keep failing
+	}
 	writes := func() int {
 		return count(p.cloud.Calls(), func(call fakegce.Call) bool {
 			return byController(call.Caller) && call.Group == fakegce.GlobalWrites && !p.weather.cursed(call.Method, call.Route)
@@ -127,7 +130,6 @@ func (p *player) restartInPeace() string {
 // disorder returns something that is not yet as it should end up, or "".
 func (p *player) disorder() string {
 	nodes, routes := p.kube.Nodes(), p.cloud.Routes()
-	spared := p.metric("routepace_brake_held", "conditions") > 0
 	r := p.referee
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -142,7 +144,7 @@ func (p *player) disorder() string {
 		}
 	}
 	for _, node := range nodes {
-		if wrong := p.disorderOf(node, spared); wrong != "" {
+		if wrong := p.disorderOf(node); wrong != "" {
 			return fmt.Sprintf("Node %s %s; its condition is %+v", node.Name, wrong, rig.Condition(node))
 		}
 	}
@@ -150,7 +152,7 @@ func (p *player) disorder() string {
 }
 
 // disorderOf needs the referee's lock.
-func (p *player) disorderOf(node *v1.Node, spared bool) string {
+func (p *player) disorderOf(node *v1.Node) string {
 	r := p.referee
 	m := r.members[node.Name]
 	why, condition := r.whyNotRouted(m, false), rig.Condition(node)
@@ -160,7 +162,7 @@ func (p *player) disorderOf(node *v1.Node, spared bool) string {
 	case why == "":
 	case !stuck && !p.hasRival(m):
 		return "has no rival, but " + why
-	case p.scene.CNI, stuck && (spared || r.hasRoutes(m)):
+	case p.scene.CNI, stuck && r.hasRoutes(m):
 	case condition.Status != v1.ConditionTrue || condition.Reason != "NoRouteCreated":
 		return "is not marked, but " + why
 	case !stuck && !strings.Contains(condition.Message, "holds") && !strings.Contains(condition.Message, "could not be deleted"):

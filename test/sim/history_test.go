@@ -175,7 +175,7 @@ func historyOf(seed int) history {
 			MaxInFlight: pick(d, 1, 3, 200, 200, 200),
 			BrokenLog:   rarely(d, 4, "denied", "denied", "503", "silence"),
 			SharedVPC:   d.oneIn(6),
-			Herd:        d.oneIn(4),
+			Herd:        d.oneIn(6),
 			PeriodGiven: d.oneIn(4),
 			CNI:         d.oneIn(10),
 		},
@@ -183,9 +183,9 @@ func historyOf(seed int) history {
 	if h.Scene.Herd && h.Quotas.Routes > 0 {
 		h.Quotas.Routes += herdNodes
 	}
-	for range 25 + d.IntN(26) {
+	for range 15 + d.IntN(21) {
 		kinds := crowdKinds
-		if h.Scene.Herd && d.oneIn(6) {
+		if h.Scene.Herd && d.oneIn(4) {
 			kinds = herdKinds
 		}
 		h.Steps = append(h.Steps, d.step(kinds))

@@ -57,7 +57,8 @@ func (m *member) servedBy(route fakegce.Route) bool {
 type knownRoute struct {
 	fakegce.Route
 	operation string // the last that changed it
-	accepted  time.Time
+	// accepted is the time of its insert, and deleteEnded that of its last failed delete.
+	accepted, deleteEnded time.Time
 	// planted is set while the controller cannot be expected to know of the route.
 	planted bool
 	// vouched is set once the controller must know that the route is finished.
@@ -72,6 +73,13 @@ type knownRoute struct {
 	hiddenUntil time.Time
 	// deletes holds every attempt at deleting the route, replays too.
 	deletes []attempt
+}
+
+func (k *knownRoute) mayBeUnlisted(b fakegce.Behavior) bool {
+	lately := func(t time.Time) bool { return time.Since(t) < b.RouteListLag }
+	return lately(k.accepted) ||
+		b.UnlistCreating && (k.State == fakegce.Creating || lately(k.FinishedAt)) ||
+		b.UnlistDeleting && (k.State == fakegce.Deleting || lately(k.deleteEnded))
 }
 
 // attempt is a request, which a fault may hold on its way.
@@ -144,11 +152,7 @@ func (r *referee) started(caller string, behavior fakegce.Behavior) {
 		for _, route := range r.routes {
 			route.vouched = route.State == fakegce.Finished && !route.planted
 			route.placeless = time.Time{}
-			shown := route.accepted
-			if behavior.UnlistCreating {
-				shown = route.FinishedAt
-			}
-			if shown.IsZero() || time.Since(shown) < behavior.RouteListLag {
+			if route.mayBeUnlisted(behavior) {
 				r.unlisted = append(r.unlisted, route)
 				if time.Since(route.accepted) < behavior.OperationListLag {
 					route.hiddenUntil = time.Now().Add(2 * listLag)
@@ -343,6 +347,9 @@ func (r *referee) routeChanged(event fakegce.Event) {
 	default:
 		if known == nil || known.operation != event.Operation {
 			return // the operation was accepted only to fail, or its route has drifted
+		}
+		if event.Kind == fakegce.DeleteFailed {
+			known.deleteEnded = event.Time
 		}
 	}
 	if old := r.routes[route.Name]; old != nil {
