@@ -8,7 +8,8 @@
 set -euo pipefail
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-TOOLS=$ROOT/.tools
+# Worktrees may share one .tools through a link, and must then agree on its path.
+TOOLS=$(mkdir -p "$ROOT/.tools" && cd "$ROOT/.tools" && pwd -P)
 
 say() { printf '%s\n' "$*" >&2; }
 
