@@ -2,12 +2,10 @@
 package deploy_test
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -63,30 +61,6 @@ func TestChartPassesLint(t *testing.T) {
 	}
 }
 
-func TestBadValuesAreNamed(t *testing.T) {
-	const hosted = "--set=mode=hosted,gce.project=p,gce.network=n,hosted.kubeconfigSecret=s,"
-	for arg, mention := range map[string]string{
-		"--set=image=":                      "image is required",
-		"--set=clusterName=":                "clusterName is required",
-		"--set=clusterCIDR=":                "clusterCIDR is required",
-		"--set=clusterCIDR=10.0.0.0":        "clusterCIDR",
-		"--set=mode=sidecar":                "mode",
-		"--set=projectShare=0":              "projectShare",
-		"--set=projectShare=0.0":            "projectShare",
-		"--set=projectShare=1.5":            "projectShare",
-		"--set-json=projectShare=1.5":       "projectShare",
-		"--set=projectshare=1":              "projectshare",
-		"--set=gce.network=a b":             "network",
-		hosted + "gce.project=":             "gce.project is required",
-		hosted + "gce.network=":             "gce.network is required",
-		hosted + "hosted.kubeconfigSecret=": "hosted.kubeconfigSecret is required",
-	} {
-		if output, err := helm(t, "template", "chart", "--set="+required, arg); err == nil || !strings.Contains(output, mention) {
-			t.Errorf("%s gave %v, want an error that says %q:\n%.300s", arg, err, mention, output)
-		}
-	}
-}
-
 var routeFlag = regexp.MustCompile(`--route-[a-z-]+=[^\s"]+`)
 
 // limitsFor returns the limits that the binary makes of the chart's flags.
@@ -125,19 +99,5 @@ func TestProjectShareScalesTheDefaults(t *testing.T) {
 func TestExtraArgsOverrideTheShare(t *testing.T) {
 	if got := limitsFor(t, "--set=projectShare=0.5,extraArgs={--route-write-qps=40}"); got.Write.QPS != 40 || got.Read.QPS != 2 {
 		t.Errorf("the limits are %+v, want 40 writes and 2 reads a second", got)
-	}
-}
-
-func TestBudgetsPageShowsWhatTheChartRenders(t *testing.T) {
-	rows := regexp.MustCompile(`(?m)^\| [a-z]+ \| [0-9]+ \| (0\.[0-9]+) (\|.*)$`).FindAllStringSubmatch(read(t, "../docs/budgets.md"), -1)
-	if len(rows) != 6 {
-		t.Fatalf("found %d clusters in docs/budgets.md, want 6", len(rows))
-	}
-	for _, row := range rows {
-		l := limitsFor(t, "--set=projectShare="+row[1])
-		want := fmt.Sprintf("| %v, %d | %v, %d | %v, %d | %d | %v |", l.Read.QPS, l.Read.Burst, l.Write.QPS, l.Write.Burst, l.Poll.QPS, l.Poll.Burst, l.MaxInFlight, l.QuotaShare)
-		if row[2] != want {
-			t.Errorf("for %s the page has %s, and the chart %s", row[1], row[2], want)
-		}
 	}
 }

@@ -1,8 +1,7 @@
 # gcloud iam roles create routepace --project=PROJECT --file=deploy/iam-role.yaml
 #
 # `routectl doctor`, and the same checks that the controller runs when it stalls,
-# can tell more with compute.networks.get, compute.subnetworks.list and
-# compute.projects.get. Routing needs none of them.
+# can tell more with compute.subnetworks.list and compute.projects.get.
 title: routepace
 description: Manages the routes of a Kubernetes cluster's pod ranges.
 stage: GA
@@ -15,3 +14,7 @@ includedPermissions:
   - compute.routes.delete
   - compute.routes.get
   - compute.routes.list
+  # Optional: these two read the project's quotas, and the ID under which the network
+  # has its own. Without them a limit is known only once a refusal has named it.
+  - serviceusage.quotas.get
+  - compute.networks.get

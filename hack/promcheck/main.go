@@ -1,9 +1,8 @@
-// Command promcheck parses alerting rules and queries with Prometheus's own
-// code. It is a module of its own, so that Prometheus stays out of the go.mod of
-// everyone who embeds routepace.
+// Command promcheck parses and evaluates alerting rules and queries with
+// Prometheus's own code. It is a module of its own, so that Prometheus stays out of
+// the go.mod of everyone who embeds routepace.
 //
-// It reads {"rules": "a rule file", "queries": ["..."]} and prints the labels
-// that each selector matches on, as [[{"name", "op", "value"}]].
+// It reads an [input] as JSON, and prints an [output].
 package main
 
 import (
@@ -18,11 +17,23 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 )
 
-type matcher struct {
-	Name  string `json:"name"`
-	Op    string `json:"op"`
-	Value string `json:"value"`
+type input struct {
+	// Rules is a rule file.
+	Rules   string
+	Queries []string
+	Scrapes []scrape
 }
+
+type output struct {
+	// Selectors has the labels that each selector of the rules and queries matches on.
+	Selectors [][]matcher
+	// Fired names the alerts that fire at any time of the scrapes.
+	Fired []string
+}
+
+type matcher struct{ Name, Op, Value string }
+
+var promQL = parser.NewParser(parser.Options{})
 
 func main() {
 	if err := run(); err != nil {
@@ -32,38 +43,51 @@ func main() {
 }
 
 func run() error {
-	var input struct {
-		Rules   string
-		Queries []string
-	}
-	if err := json.NewDecoder(os.Stdin).Decode(&input); err != nil {
+	var in input
+	if err := json.NewDecoder(os.Stdin).Decode(&in); err != nil {
 		return fmt.Errorf("reading the input: %w", err)
 	}
-	promQL := parser.NewParser(parser.Options{})
-	rules, errs := rulefmt.Parse([]byte(input.Rules), false, model.LegacyValidation, promQL, slog.Default())
+	file, errs := rulefmt.Parse([]byte(in.Rules), false, model.LegacyValidation, promQL, slog.Default())
 	if len(errs) > 0 {
 		return errors.Join(errs...)
 	}
-	queries := input.Queries
-	for _, group := range rules.Groups {
-		for _, rule := range group.Rules {
-			queries = append(queries, rule.Expr)
-		}
+	past, err := newHistory(in.Scrapes)
+	if err != nil {
+		return err
 	}
 
-	var selectors [][]matcher
-	for _, query := range queries {
-		expr, err := promQL.ParseExpr(query)
-		if err != nil {
-			return fmt.Errorf("%s: %w", query, err)
-		}
-		for _, selector := range parser.ExtractSelectors(expr) {
-			var matchers []matcher
-			for _, m := range selector {
-				matchers = append(matchers, matcher{m.Name, m.Type.String(), m.Value})
+	var out output
+	for _, group := range file.Groups {
+		for _, rule := range group.Rules {
+			fired, err := past.fires(rule)
+			if err = errors.Join(err, out.addSelectors(rule.Expr)); err != nil {
+				return fmt.Errorf("%s: %w", rule.Alert, err)
 			}
-			selectors = append(selectors, matchers)
+			if fired {
+				out.Fired = append(out.Fired, rule.Alert)
+			}
 		}
 	}
-	return json.NewEncoder(os.Stdout).Encode(selectors)
+	for _, query := range in.Queries {
+		_, err := past.query(query, past.times[len(past.times)-1])
+		if err = errors.Join(err, out.addSelectors(query)); err != nil {
+			return fmt.Errorf("%s: %w", query, err)
+		}
+	}
+	return json.NewEncoder(os.Stdout).Encode(out)
+}
+
+func (out *output) addSelectors(query string) error {
+	expr, err := promQL.ParseExpr(query)
+	if err != nil {
+		return err
+	}
+	for _, selector := range parser.ExtractSelectors(expr) {
+		var matchers []matcher
+		for _, m := range selector {
+			matchers = append(matchers, matcher{m.Name, m.Type.String(), m.Value})
+		}
+		out.Selectors = append(out.Selectors, matchers)
+	}
+	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -139,78 +138,18 @@ func (w *world) releaseMay(attributes authorizationv1.ResourceAttributes) bool {
 	return review.Status.Allowed
 }
 
-// runPod does the kubelet's job on a Node whose address is 127.0.0.1. The only
-// changes are those that a process outside a container needs.
-func (w *world) runPod(pod *v1.Pod) *ccm {
-	w.t.Helper()
-	container := pod.Spec.Containers[0]
-	relocate := w.mountVolumes(pod)
-
-	variables := map[string]string{}
-	for _, variable := range container.Env {
-		variables[variable.Name] = relocate.Replace(variable.Value)
-		if from := variable.ValueFrom; from != nil && from.FieldRef.FieldPath == "status.hostIP" {
-			variables[variable.Name] = "127.0.0.1"
-		}
-	}
-	args := []string{"--bind-address=127.0.0.1"}
-	for _, arg := range container.Args {
-		args = append(args, relocate.Replace(arg))
-	}
-	if automount := pod.Spec.AutomountServiceAccountToken; automount == nil || *automount {
-		// client-go looks for a pod's token at a fixed path, so it goes into a
-		// kubeconfig, along with the address that client-go would read.
-		address := net.JoinHostPort(variables["KUBERNETES_SERVICE_HOST"], variables["KUBERNETES_SERVICE_PORT"])
-		if address != w.cluster.Address {
-			w.t.Fatalf("the pod looks for the API server at %s, not %s", address, w.cluster.Address)
-		}
-		kubeconfig := w.cluster.Kubeconfig(w.t, address, w.cluster.ServiceAccountToken(w.t, pod.Namespace, pod.Spec.ServiceAccountName))
-		args = append(append(args, "--kubeconfig="+kubeconfig), delegateTo(kubeconfig)...)
-		delete(variables, "KUBERNETES_SERVICE_HOST")
-	}
-	env := slices.Clone(w.env)
-	for name, value := range variables {
-		env = append(env, name+"="+value)
-	}
-	process := testenv.StartProcess(w.t, testenv.Build(w.t, ccmPackage), args, env...)
-	return &ccm{Process: process, t: w.t, address: fmt.Sprint("127.0.0.1:", container.Ports[0].ContainerPort)}
-}
-
-// mountVolumes writes a pod's ConfigMaps and Secrets to disk, with gce.conf
-// pointed at the fake, and returns what turns its paths into those.
-func (w *world) mountVolumes(pod *v1.Pod) *strings.Replacer {
-	w.t.Helper()
-	folders := map[string]string{}
-	for _, volume := range pod.Spec.Volumes {
-		files := map[string][]byte{}
-		if volume.Secret != nil {
-			secret, err := w.cluster.Admin.CoreV1().Secrets(pod.Namespace).Get(w.t.Context(), volume.Secret.SecretName, metav1.GetOptions{})
-			must(w.t, err)
-			files = secret.Data
-		} else {
-			config, err := w.cluster.Admin.CoreV1().ConfigMaps(pod.Namespace).Get(w.t.Context(), volume.ConfigMap.Name, metav1.GetOptions{})
-			must(w.t, err)
-			files["gce.conf"] = []byte(config.Data["gce.conf"] + "\napi-endpoint = " + w.cloudURL + fakegce.APIPath + "\n")
-		}
-		folders[volume.Name] = w.t.TempDir()
-		for name, content := range files {
-			must(w.t, os.WriteFile(filepath.Join(folders[volume.Name], name), content, 0o400))
-		}
-	}
-	var pairs []string
-	for _, mount := range pod.Spec.Containers[0].VolumeMounts {
-		pairs = append(pairs, mount.MountPath, folders[mount.Name])
-	}
-	return strings.NewReplacer(pairs...)
-}
-
-// deniedByRole returns the methods that deploy/iam-role.yaml does not allow.
-func deniedByRole(t testing.TB) []fakegce.Method {
+// deniedByRole returns the methods that deploy/iam-role.yaml does not allow, with
+// its optional part or without.
+func deniedByRole(t testing.TB, optional bool) []fakegce.Method {
 	t.Helper()
+	file := readDeployFile(t, "iam-role.yaml")
+	if !optional {
+		file = file[:bytes.Index(file, []byte("# Optional"))]
+	}
 	var role struct {
 		Permissions []string `json:"includedPermissions"`
 	}
-	must(t, yaml.Unmarshal(readDeployFile(t, "iam-role.yaml"), &role))
+	must(t, yaml.Unmarshal(file, &role))
 	// A method needs the permission of its own name, unless one is given.
 	needs := map[fakegce.Method]string{
 		fakegce.RoutesInsert: "routes.create", fakegce.RoutesDelete: "", fakegce.RoutesGet: "", fakegce.RoutesList: "",
@@ -218,9 +157,10 @@ func deniedByRole(t testing.TB) []fakegce.Method {
 		fakegce.InstancesGet: "", fakegce.InstancesList: "", fakegce.InstancesAggregatedList: "instances.list",
 		fakegce.SubnetworksList: "", fakegce.SubnetworksAggregatedList: "subnetworks.list",
 		fakegce.NetworksGet: "", fakegce.ProjectsGet: "", fakegce.ZonesList: "",
+		fakegce.QuotaMetricsList: "serviceusage.quotas.get", fakegce.QuotaMetricsGet: "serviceusage.quotas.get",
 	}
 	maps.DeleteFunc(needs, func(method fakegce.Method, permission string) bool {
-		return slices.Contains(role.Permissions, "compute."+cmp.Or(permission, string(method)))
+		return slices.Contains(role.Permissions, permission) || slices.Contains(role.Permissions, "compute."+cmp.Or(permission, string(method)))
 	})
 	return slices.Collect(maps.Keys(needs))
 }

@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"bytes"
 	"encoding/json"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,23 +10,22 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/routepace/routepace/test/fakegce"
-	"github.com/routepace/routepace/test/testenv"
 )
 
-// labelMatcher is one part of a PromQL selector, as hack/promcheck prints it.
-type labelMatcher struct{ Name, Op, Value string }
-
 func TestDeployAlertsAndDashboardNameRealMetrics(t *testing.T) {
-	selectors := parsePromQL(t, string(readDeployFile(t, "chart/files/alerts.yaml")), dashboardQueries(t))
-
-	w := newWorld(t, fakegce.Config{})
+	// These are exported once the cloud has answered.
+	lateMetrics := []string{"routepace_network_routes ", "routepace_network_route_limit ", "routepace_project_writes ", "routepace_project_write_limit "}
+	w := newWorld(t, fakegce.Config{Denied: deniedByRole(t, true), Quotas: fakegce.Quotas{Writes: 1500, Routes: 200}})
 	c := w.runPod(w.deploy(deployment{}))
 	w.join(0)
 	w.waitRouted(0)
-	c.waitPage("/metrics", w.scraperToken(), http.StatusOK)
-	_, page, err := c.get("/metrics", w.scraperToken())
-	must(t, err)
+	c.waitPage("/metrics", w.scraperToken(), http.StatusOK, lateMetrics...)
+	page := c.metrics(w.scraperToken())
 
+	selectors := askPrometheus(t, steady(page), dashboardQueries(t)...).Selectors
+	if len(selectors) == 0 {
+		t.Fatal("there are no selectors")
+	}
 	for _, selector := range selectors {
 		metric := selector[slices.IndexFunc(selector, func(m labelMatcher) bool { return m.Name == "__name__" })].Value
 		var series string
@@ -98,27 +94,8 @@ func dashboardQueries(t *testing.T) (queries []string) {
 			t.Errorf("the panel %q has no query", panel.Title)
 		}
 		for _, target := range panel.Targets {
-			queries = append(queries, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+			queries = append(queries, strings.NewReplacer("$__rate_interval", "5m", "$job", "routepace").Replace(target.Expr))
 		}
 	}
 	return queries
-}
-
-// parsePromQL fails the test unless Prometheus accepts the rules and the queries.
-func parsePromQL(t *testing.T, rules string, queries []string) (selectors [][]labelMatcher) {
-	t.Helper()
-	input, err := json.Marshal(map[string]any{"rules": rules, "queries": queries})
-	must(t, err)
-	var stderr bytes.Buffer
-	check := exec.Command("go", "run", ".")
-	check.Dir, check.Stdin, check.Stderr = filepath.Join(testenv.ModuleRoot(t), "hack", "promcheck"), bytes.NewReader(input), &stderr
-	output, err := check.Output()
-	if err != nil {
-		t.Fatalf("hack/promcheck: %v\n%s", err, &stderr)
-	}
-	must(t, json.Unmarshal(output, &selectors))
-	if len(queries) == 0 || len(selectors) <= len(queries) {
-		t.Fatalf("found %d selectors in the rules and %d queries", len(selectors), len(queries))
-	}
-	return selectors
 }

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
@@ -10,8 +11,10 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/rig"
 	"github.com/routepace/routepace/test/testenv"
 )
 
@@ -20,6 +23,8 @@ const hostedNamespace = "routepace"
 
 type deployment struct {
 	hosted, serviceAccounts, keyFile bool
+	// values are further ones, as --set takes them.
+	values []string
 }
 
 // deploy installs the chart as docs/install.md says, and returns its pod.
@@ -27,8 +32,7 @@ func (w *world) deploy(d deployment) *v1.Pod {
 	w.t.Helper()
 	values := []string{
 		"monitoring.podMonitor=true",
-		"securePort=" + portOf(w.t, testenv.FreeAddress(w.t)),
-		"apiServer.port=" + portOf(w.t, w.cluster.Address),
+		"quota.endpoint=" + w.cloudURL + "/",
 		fmt.Sprint("useServiceAccountCredentials=", d.serviceAccounts),
 	}
 	namespace := metav1.NamespaceSystem
@@ -46,7 +50,7 @@ func (w *world) deploy(d deployment) *v1.Pod {
 		w.applySecret(namespace, "google", "key.json", w.cloud.ServiceAccountKey(w.cloudURL))
 		values = append(values, "gce.credentialsSecret=google")
 	}
-	pod := w.applyStrictly(renderChart(w.t, namespace, values...))
+	pod := w.applyStrictly(renderChart(w.t, namespace, append(values, d.values...)...))
 
 	testenv.Eventually(w.t, "the roles to take effect", func() error {
 		for _, needed := range []authorizationv1.ResourceAttributes{
@@ -74,7 +78,7 @@ func TestDeployedPodRoutesNodes(t *testing.T) {
 		"hosted, service accounts":                  {hosted: true, serviceAccounts: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, fakegce.Config{Denied: deniedByRole(t)})
+			w := newWorld(t, fakegce.Config{Denied: deniedByRole(t, false)})
 			pod := w.deploy(d)
 			c := w.runPod(pod)
 			container := pod.Spec.Containers[0]
@@ -163,6 +167,38 @@ func (w *world) wantCredentials(d deployment) {
 	}
 	if used[fakegce.OAuthToken] != d.keyFile || used[fakegce.MetadataToken] == d.keyFile || used[fakegce.MetadataGet] == d.hosted {
 		w.t.Errorf("%+v used %v", d, used)
+	}
+}
+
+// The file names a network that is not the VM's, so a route on it shows that the file was read.
+func TestDeployedPodReadsAnExistingGCEConf(t *testing.T) {
+	const config = "[global]\r\nnetwork-name = other\r\ntoken-url = nil"
+	for source, value := range map[string]string{
+		"gce.config":                   config,
+		"gce.existingConfig.secret":    "stock",
+		"gce.existingConfig.configMap": "stock",
+		"gce.existingConfig.hostPath":  writeFile(t, "cloud.config", config),
+	} {
+		t.Run(source, func(t *testing.T) {
+			w := newWorld(t, fakegce.Config{})
+			w.cloud.AddNetwork(fakegce.Network{Name: "other"})
+			w.applySecret(metav1.NamespaceSystem, "stock", "cloud.config", []byte(config))
+			w.applyStrictly([]*unstructured.Unstructured{{Object: map[string]any{
+				"apiVersion": "v1", "kind": "ConfigMap",
+				"metadata": map[string]any{"namespace": metav1.NamespaceSystem, "name": "stock"},
+				"data":     map[string]any{"cloud.config": config},
+			}}})
+			const account = "routes@other.iam.gserviceaccount.com"
+			w.runPod(w.deploy(deployment{values: []string{
+				source + "=" + value, "gce.existingConfig.key=cloud.config", "gce.workloadIdentity.serviceAccount=" + account,
+				"gce.workloadIdentity.provider=projects/1/locations/global/workloadIdentityPools/pool/providers/prod",
+			}}))
+			w.register(rig.NodeFor(w.cloud.AddVM(fakegce.VM{Name: nodeName(0), Network: "other", IP: netip.MustParseAddr("172.17.0.2")}), podRange(0)))
+			w.waitRouted(0)
+			if network, user := w.cloud.Routes()[0].Network, w.cloud.Operations()[0].User; network != "other" || user != account {
+				t.Errorf("the route was made on %s by %s", network, user)
+			}
+		})
 	}
 }
 

@@ -10,7 +10,7 @@ groups:
           severity: critical
         annotations:
           summary: No replica is running the route controller.
-          description: New Nodes get no routes. Existing routes go on working.
+          description: New Nodes get no routes. Existing routes go on working. A replica in a dry run does not count.
           runbook_url: https://github.com/routepace/routepace/blob/main/docs/troubleshooting.md#no-active-leader
       - alert: RoutepaceNodesWaitTooLong
         expr: routepace_longest_wait_seconds{job="routepace"} > 600
@@ -30,6 +30,19 @@ groups:
           summary: The cloud keeps refusing calls.
           description: The project's rate quota or its limit on operations is spent, so its other users may be refused too.
           runbook_url: https://github.com/routepace/routepace/blob/main/docs/troubleshooting.md#throttled
+      # The two gauges exist only while the leader knows them. Once creates are
+      # refused, the next alert takes over.
+      - alert: RoutepaceRouteQuotaNearlyFull
+        expr: |
+          routepace_network_routes{job="routepace"} / routepace_network_route_limit{job="routepace"} >= 0.8
+          unless ignoring (gate) routepace_gate_closed{job="routepace", gate="route_quota"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The network is running out of static routes.
+          description: It holds {{ $value | humanizePercentage }} of the routes that its quota allows, and each new Node needs one. Raising the quota takes time, so ask now.
+          runbook_url: https://github.com/routepace/routepace/blob/main/docs/troubleshooting.md#route-quota-nearly-full
       - alert: RoutepaceRouteQuotaFull
         expr: routepace_gate_closed{job="routepace", gate="route_quota"} == 1
         for: 5m

@@ -1,3 +1,9 @@
+{{/*
+helm upgrade --reuse-values takes its defaults from the chart that was installed, so
+a value that is newer than the first release may be missing, and its parent too.
+Hence the brackets in (.Values.quota).endpoint, and defaults that repeat values.yaml.
+*/}}
+
 {{- define "routepace.labels" -}}
 app.kubernetes.io/name: routepace
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -24,24 +30,33 @@ metadata:
     {{- end }}
 {{- end }}
 
+{{- define "routepace.serviceAccountName" -}}
+{{ (.Values.serviceAccount).name | default .Release.Name }}
+{{- end }}
+
+{{/* Not empty if the pod has a service account other than its namespace's default. */}}
+{{- define "routepace.hasServiceAccount" -}}
+{{- $account := .Values.serviceAccount | default dict -}}
+{{- if or .Values.rbacOnly (eq .Values.mode "control-plane") $account.name $account.annotations (.Values.gce.workloadIdentity).provider }}true{{ end }}
+{{- end }}
+
 {{/*
-Binds the role of a name to the service account of that name. Takes
-(list $ namespace suffix), as routepace.metadata does.
+Binds a role to a service account. Takes (list $ namespace suffix account): the
+role, as routepace.metadata names it, and the account's name.
 */}}
 {{- define "routepace.binding" -}}
 {{- $ := index . 0 -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty (index . 1)) -}}
-{{- $name := print $.Release.Name (index . 2) -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
 {{ include "routepace.metadata" . }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: {{ quote $name }}
+  name: {{ print $.Release.Name (index . 2) | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ quote $name }}
+    name: {{ index . 3 | quote }}
     namespace: {{ quote $.Release.Namespace }}
 {{- end }}
 
@@ -59,25 +74,4 @@ but a burst must pay for one call. mulf works in decimal, so 0.29 of 200 is 58.
 - --route-poll-burst={{ mulf 10 $share | floor | max 2 }}
 - --route-max-in-flight={{ mulf 200 $share | floor | max 1 }}
 - --route-quota-share={{ mulf 0.5 $share }}
-{{- end }}
-
-{{- define "routepace.cloudConfig" -}}
-{{- $gce := .Values.gce -}}
-{{- if eq .Values.mode "hosted" -}}
-{{- $_ := required "gce.project is required in hosted mode: the pod's VM is not one of the cluster's" $gce.project -}}
-{{- $_ := required "gce.network is required in hosted mode: the pod's VM is not one of the cluster's" $gce.network -}}
-{{- end -}}
-[global]
-{{- with $gce.project }}
-project-id = {{ . }}
-{{- end }}
-{{- with $gce.networkProject }}
-network-project-id = {{ . }}
-{{- end }}
-{{- with $gce.network }}
-network-name = {{ . }}
-{{- end }}
-{{- if $gce.credentialsSecret }}
-token-url = nil
-{{- end }}
 {{- end }}

@@ -1,8 +1,5 @@
 {{- if or .Values.rbacOnly (eq .Values.mode "control-plane") }}
-apiVersion: v1
-kind: ServiceAccount
-{{ include "routepace.metadata" (list . .Release.Namespace "") }}
----
+{{- $account := include "routepace.serviceAccountName" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "routepace.metadata" (list . "" "") }}
@@ -23,7 +20,7 @@ rules:
     resources: [subjectaccessreviews]
     verbs: [create]
 ---
-{{ include "routepace.binding" (list . "" "") }}
+{{ include "routepace.binding" (list . "" "" $account) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -54,7 +51,7 @@ rules:
     verbs: [create]
   {{- end }}
 ---
-{{ include "routepace.binding" (list . "kube-system" "") }}
+{{ include "routepace.binding" (list . "kube-system" "" $account) }}
 {{- if not .Values.useServiceAccountCredentials }}
 ---
 # Events about Nodes go to the default namespace.
@@ -66,6 +63,6 @@ rules:
     resources: [events]
     verbs: [create, patch]
 ---
-{{ include "routepace.binding" (list . "default" "") }}
+{{ include "routepace.binding" (list . "default" "" $account) }}
 {{- end }}
 {{- end }}

@@ -19,5 +19,5 @@ rules:
   - nonResourceURLs: [/metrics]
     verbs: [get]
 ---
-{{ include "routepace.binding" (list . "" "-metrics") }}
+{{ include "routepace.binding" (list . "" "-metrics" (print .Release.Name "-metrics")) }}
 {{- end }}

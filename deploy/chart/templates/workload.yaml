@@ -1,17 +1,17 @@
 {{- if not .Values.rbacOnly }}
-apiVersion: v1
-kind: ConfigMap
-{{ include "routepace.metadata" (list . .Release.Namespace "") }}
-data:
-  gce.conf: |
-    {{- include "routepace.cloudConfig" . | nindent 4 }}
----
+{{- include "routepace.validate" . }}
+{{- $hosted := eq .Values.mode "hosted" }}
 apiVersion: apps/v1
-kind: {{ eq .Values.mode "hosted" | ternary "Deployment" "DaemonSet" }}
+kind: {{ $hosted | ternary "Deployment" "DaemonSet" }}
 {{ include "routepace.metadata" (list . .Release.Namespace "") }}
 spec:
-  {{- if eq .Values.mode "hosted" }}
+  {{- if $hosted }}
   replicas: {{ int .Values.hosted.replicas }}
+  {{- end }}
+  {{- if .Values.updateStrategy }}
+  {{ $hosted | ternary "strategy" "updateStrategy" }}:
+    {{- toYaml .Values.updateStrategy | nindent 4 }}
+  {{- else if $hosted }}
   # A new pod that cannot list routes is never ready, and so replaces no old one.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
@@ -21,4 +21,17 @@ spec:
       {{- include "routepace.labels" . | nindent 6 }}
   template:
     {{- include "routepace.pod" . | nindent 4 }}
+{{- if and $hosted (gt (int .Values.hosted.replicas) 1) (dig "podDisruptionBudget" true .Values.hosted) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "routepace.metadata" (list . .Release.Namespace "") }}
+spec:
+  maxUnavailable: 1
+  # Pods that cannot reach their cluster must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "routepace.labels" . | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -150,14 +150,16 @@ spec:
         checksum/config: "0a06c0ee546bd0b01c34245bbd80f8fb7f5f6efab1b4b8a9c653c51de7ab180c"
     spec:
       serviceAccountName: "routepace"
+      # An existing account may have this off.
+      automountServiceAccountToken: true
       # Pod networking, and with it the cluster's DNS, depends on this pod.
       hostNetwork: true
       dnsPolicy: Default
-      priorityClassName: system-cluster-critical
-      tolerations:
-        - operator: Exists
       nodeSelector:
         node-role.kubernetes.io/control-plane: ""
+      priorityClassName: system-cluster-critical
+      tolerations:
+      - operator: Exists
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

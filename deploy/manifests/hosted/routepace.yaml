@@ -1,5 +1,22 @@
 # Generated from deploy/chart by 'make manifests'. Edit kustomization.yaml instead.
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: "routepace"
+  namespace: "routepace"
+  labels:
+    app.kubernetes.io/name: routepace
+    app.kubernetes.io/instance: "routepace"
+spec:
+  maxUnavailable: 1
+  # Pods that cannot reach their cluster must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: routepace
+      app.kubernetes.io/instance: "routepace"
+---
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -41,13 +58,13 @@ spec:
     spec:
       automountServiceAccountToken: false
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: routepace
-              app.kubernetes.io/instance: "routepace"
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/instance: routepace
+            app.kubernetes.io/name: routepace
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
