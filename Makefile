@@ -19,7 +19,7 @@ BINARIES := $(foreach platform,$(PLATFORMS),$(COMMANDS:%=$(OUT)/%_$(platform))) 
 IMAGES := $(PLATFORMS:%=$(OUT)/routepace-image_%.tar)
 
 # A test that forgets its fake must not find a real metadata server.
-test soak bench figures fuzz dist-test: export GCE_METADATA_HOST := 127.0.0.1:1
+test baselines soak bench figures fuzz dist-test: export GCE_METADATA_HOST := 127.0.0.1:1
 
 .PHONY: help
 help: ## List the targets
@@ -35,9 +35,10 @@ demo: ## Run the load test against a fake cloud; needs only Go (ARGS=--help)
 
 # -count=1, because go test's cache cannot see the commands that tests build.
 .PHONY: test
-test: ## Run all tests with the race detector; installs etcd, kube-apiserver and Helm into .tools/
+test: ## Run all tests with the race detector; installs etcd, kube-apiserver, Helm and kubectl into .tools/
 	KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh) && HELM=$${HELM:-$$(hack/install-helm.sh)} && \
-		export KUBEBUILDER_ASSETS HELM && go test -race -count=1 -timeout 45m $(PACKAGES)
+		KUBECTL=$${KUBECTL:-$$(hack/install-kubectl.sh)} && export KUBEBUILDER_ASSETS HELM KUBECTL && \
+		go test -race -count=1 -timeout 45m $(PACKAGES)
 
 .PHONY: lint
 lint: ## Run golangci-lint on code and tests
@@ -66,6 +67,11 @@ hosts: ## Run inside the AWS and GCP cloud-controller-managers, and compile on t
 .PHONY: compat
 compat: ## Compile against a newer google.golang.org/api than go.mod's
 	hack/compat.sh $(COMPAT_API_VERSION) $(PACKAGES)
+
+.PHONY: baselines
+baselines: ## Write what test/compat guards from a release (COMMIT=)
+	KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh) && HELM=$${HELM:-$$(hack/install-helm.sh)} && \
+		export KUBEBUILDER_ASSETS HELM && hack/baselines.sh $(COMMIT)
 
 .PHONY: dist
 dist: $(BINARIES) $(IMAGES) ## Build a release into dist/: binaries, images, SBOMs, chart and checksums (VERSION=v1.2.3)

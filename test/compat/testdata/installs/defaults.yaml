@@ -1,0 +1,3 @@
+image: registry.example.com/routepace:v1
+clusterName: prod
+clusterCIDR: 10.64.0.0/10

@@ -1,0 +1,2 @@
+rbacOnly: true
+monitoring: {podMonitor: true}
