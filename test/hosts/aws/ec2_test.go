@@ -149,6 +149,8 @@ func (f *fakeEC2) act(action string, form url.Values) (body, code string) {
 		return f.describeRouteTables(), ""
 	case "DescribeAvailabilityZones":
 		return `<availabilityZoneInfo><item><zoneName>` + zone + `</zoneName><zoneId>use1-az1</zoneId><zoneType>availability-zone</zoneType></item></availabilityZoneInfo>`, ""
+	case "DescribeInstanceTopology": // which only instances for machine learning have
+		return "<instanceSet/>", ""
 	case "ModifyInstanceAttribute":
 		target.forwards = form.Get("SourceDestCheck.Value") == "false"
 		return done, ""
