@@ -60,6 +60,9 @@ func (t *tracker) slotsNearlyFull() bool {
 	return 10*inUse >= 9*allowed
 }
 
+// lastOfBacklog is so few operations that the last Node is about to be ready.
+const lastOfBacklog = 4 * few
+
 // load needs t.mu.
 func (t *tracker) load(now time.Time) load {
 	if t.slotsNearlyFull() {
@@ -67,7 +70,7 @@ func (t *tracker) load(now time.Time) load {
 	}
 	result := backlog
 	for p := range t.pending {
-		if p.queued {
+		if p.queued && len(t.pending) > lastOfBacklog {
 			return backlog
 		}
 		if now.Sub(p.added) < t.provider.options.Pacing.RecentOperation {
