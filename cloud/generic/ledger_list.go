@@ -174,7 +174,10 @@ func (l *ledger) inherit(available map[netip.Prefix]types.NodeName) {
 			renames = true
 		case l.nodes.byName[e.node] != nil:
 			keepsNames = true
-		case available[e.podRange] != "" && len(l.byRange[e.podRange]) == 1:
+		case available[e.podRange] == "" || len(l.byRange[e.podRange]) > 1:
+		case spellsOut(e.target, available[e.podRange]):
+			e.madeFor, e.madeAt, renames = available[e.podRange], l.began, true
+		default:
 			strangers, names[e.target] = append(strangers, e), true
 		}
 		// It may be that of an earlier Node of the name, at another address.

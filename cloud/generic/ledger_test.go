@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -46,6 +47,44 @@ func TestWhichOtherNamesMeanTheNode(t *testing.T) {
 				route := r.mustList(t)[0]
 				if target.ReachedBy(route.NextHop) != test.means || (route.ListedAs == test.target) != test.means {
 					t.Errorf("listed %+v; want it to reach the Node under another name: %t", route, test.means)
+				}
+			})
+		})
+	}
+}
+
+func TestWhichRoutesOfAvailableNodesAStartAdopts(t *testing.T) {
+	// The routes are for the ranges of node-0 and node-1, in that order.
+	for name, test := range map[string]struct {
+		targets, want []string
+		unavailable   bool
+	}{
+		"all renamed":            {targets: []string{"x", "y"}, want: []string{"node-0", "node-1"}},
+		"but not yet available":  {targets: []string{"x", "y"}, want: []string{"x", "y"}, unavailable: true},
+		"all to one machine":     {targets: []string{"x", "x"}, want: []string{"x", "x"}},
+		"one alone":              {targets: []string{"x"}, want: []string{"x"}},
+		"one of two":             {targets: []string{"x", "node-1"}, want: []string{"x", "node-1"}},
+		"one that spells it out": {targets: []string{"Prod_node-0", "node-1"}, want: []string{"node-0", "node-1"}},
+		"one that nearly does":   {targets: []string{"node-0", "node-10"}, want: []string{"node-0", "node-10"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				available := map[netip.Prefix]types.NodeName{}
+				r := newRigWith(generic.Options{Available: func() map[netip.Prefix]types.NodeName { return available }})
+				for i, target := range test.targets {
+					node, text := fmt.Sprint("node-", i), fmt.Sprintf("10.0.%d.0/24", i)
+					if !test.unavailable {
+						available[netip.MustParsePrefix(text)] = types.NodeName(node)
+					}
+					_, _ = r.Target(cloud.Node{Name: node})
+					r.table.routes = append(r.table.routes, &cloudprovider.Route{TargetNode: types.NodeName(target), DestinationCIDR: text})
+				}
+				var got []string
+				for _, route := range r.mustList(t) {
+					got = append(got, string(route.NextHop.VM))
+				}
+				if !slices.Equal(got, test.want) {
+					t.Errorf("the routes lead to %q, want %q", got, test.want)
 				}
 			})
 		})

@@ -145,3 +145,12 @@ func (d directory) ensure(node cloud.Node, now time.Time) {
 		d.saw(node, now)
 	}
 }
+
+// spellsOut reports whether a cloud's name for a machine holds a Node's name as whole
+// words, as "prod-worker-1" does "worker-1". That alone proves nothing.
+func spellsOut(target, node types.NodeName) bool {
+	words := func(name types.NodeName) string { return "-" + separators.Replace(strings.ToLower(string(name))) + "-" }
+	return strings.Contains(words(target), words(node))
+}
+
+var separators = strings.NewReplacer(".", "-", "_", "-", "/", "-")

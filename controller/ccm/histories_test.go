@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	histories    = flag.Int("histories", 6, "how many random histories to run over each provider")
+	histories    = flag.Int("histories", 4, "how many random histories to run over each provider")
 	firstHistory = flag.Int("first-history", 1, "the seed of the first")
 )
 

@@ -96,7 +96,7 @@ func onSite(t *testing.T, m model, story func(*site)) {
 			s.kube.Close()
 			time.Sleep(settleTime)
 			if t.Failed() || *showLog {
-				t.Log("\n" + strings.Join(s.log, "\n"))
+				s.locked(func() { t.Log("\n" + strings.Join(s.log, "\n")) })
 			}
 		}()
 		story(s)
