@@ -88,6 +88,11 @@ func TestAnEmptyValueRemovesTheDefault(t *testing.T) {
 	want(t, "tolerations", spec.Tolerations, nil)
 }
 
+func TestAStrategyMayClearItsRollingUpdate(t *testing.T) {
+	manifests := render(t, `--set-json=updateStrategy={"type":"OnDelete","rollingUpdate":null}`)
+	want(t, "strategy", objects[appsv1.DaemonSet](t, manifests, "DaemonSet")[0].Spec.UpdateStrategy, appsv1.DaemonSetUpdateStrategy{Type: "OnDelete"})
+}
+
 func TestFlagsWithValuesOfTheirOwnOutliveExtraArgs(t *testing.T) {
 	args := podOf(t, render(t, "--set-json=extraArgs=[]", "--set=dryRun=true,ipFamilies={IPv4},routeNodeSelector=pool!=metal",
 		"--set=quota.writeShare=0,quota.endpoint=none", "--set-json=quota.writeLimit=2000000")).Spec.Containers[0].Args
@@ -130,6 +135,17 @@ func TestHostedReplicasHaveADisruptionBudget(t *testing.T) {
 	for _, values := range []string{"hosted.replicas=1", "hosted.podDisruptionBudget=false"} {
 		want(t, "budgets with "+values, budgets(render(t, "--set="+hosted+values)), nil)
 	}
+}
+
+func TestFederationTradesTheProjectedToken(t *testing.T) {
+	manifests := render(t, "--set="+hosted+"gce.workloadIdentity.provider="+provider)
+	spec := podOf(t, manifests).Spec
+	want(t, "the account", spec.ServiceAccountName, objects[v1.ServiceAccount](t, manifests, "ServiceAccount")[0].Name)
+
+	// Google's two spellings of one provider.
+	want(t, "the token's audience", spec.Volumes[len(spec.Volumes)-1].Projected.Sources[1].ServiceAccountToken.Audience, "https://iam.googleapis.com/"+provider)
+	file := objects[v1.ConfigMap](t, manifests, "ConfigMap")[1].Data["key.json"]
+	want(t, "the exchange's audience", parseYAML[struct{ Audience string }](t, file).Audience, "//iam.googleapis.com/"+provider)
 }
 
 func TestAGivenGCEConfReachesThePodAsItWasSaved(t *testing.T) {

@@ -8,7 +8,7 @@ values.schema.json has the types; the rules that need a sentence are here.
 {{- include "routepace.validateGoogle" . }}
 {{- if eq .Values.mode "hosted" }}
 {{- $_ := required "hosted.kubeconfigSecret is required in hosted mode" .Values.hosted.kubeconfigSecret }}
-{{- else if not (has (dig "rollingUpdate" "maxSurge" 0 (.Values.updateStrategy | default dict) | toString) (list "0" "0%")) }}
+{{- else if not (has (((.Values.updateStrategy).rollingUpdate).maxSurge | default 0 | toString) (list "0" "0%")) }}
 {{- fail "updateStrategy.rollingUpdate.maxSurge must be 0 in control-plane mode: the new pod needs the old one's port" }}
 {{- end }}
 {{- range $name, $_ := include "routepace.labels" . | fromYaml }}
