@@ -194,7 +194,7 @@ func TestDeployedPodReadsAnExistingGCEConf(t *testing.T) {
 				"gce.workloadIdentity.provider=projects/1/locations/global/workloadIdentityPools/pool/providers/prod",
 			}}))
 			w.register(rig.NodeFor(w.cloud.AddVM(fakegce.VM{Name: nodeName(0), Network: "other", IP: netip.MustParseAddr("172.17.0.2")}), podRange(0)))
-			w.waitRouted(0)
+			w.waitRoutes(0)
 			if network, user := w.cloud.Routes()[0].Network, w.cloud.Operations()[0].User; network != "other" || user != account {
 				t.Errorf("the route was made on %s by %s", network, user)
 			}
