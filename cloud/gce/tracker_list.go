@@ -17,6 +17,8 @@ const (
 	// pendingPages is how far back a read looks for pending operations. It is what
 	// the default poll budget pays for in one interval.
 	pendingPages = 10
+	// A crowd of operations is cheaper by list even if all of them are stuck.
+	crowd = 50
 	// An operation that the list has not shown for missingPolls intervals is asked
 	// for singly, and so are all while a page takes slowPolls intervals.
 	missingPolls = 8
@@ -183,7 +185,8 @@ func (t *tracker) takePage(pass *readPass, page *compute.OperationList, callerWa
 
 	older, likely := t.olderThan(pass.unseen, horizon, now)
 	// A page costs half as much as a wait call, but has to be read at every poll.
-	if !last && (callerWantsMore || pass.log.WantsMore() || likely > 1 && pass.pages < pendingPages) {
+	worthAPage := (likely > 1 || len(older) > crowd) && pass.pages < pendingPages
+	if !last && (callerWantsMore || pass.log.WantsMore() || worthAPage) {
 		return true
 	}
 	pass.log.End()

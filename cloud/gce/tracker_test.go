@@ -185,6 +185,17 @@ func TestManyDeletesByAnotherAreNewsAndCheapToFollow(t *testing.T) {
 	})
 }
 
+func TestOperationsThatHaveSlowedDownStayOnTheList(t *testing.T) {
+	asTenant(t, nil, func(t *testing.T, p *tenant) {
+		p.Update(func(c *fakegce.Config) { c.PageSize, c.OperationTime = 60, fakegce.Fixed(time.Second) })
+		p.create(5)
+		p.Update(func(c *fakegce.Config) { c.OperationTime = fakegce.Fixed(time.Minute) })
+		if calls := p.callsDuring(func() { p.create(180) }); calls[fakegce.OperationsWait] > 60 {
+			t.Errorf("calls: %v", calls)
+		}
+	})
+}
+
 func TestOperationsUnderAFloodAreAskedForSingly(t *testing.T) {
 	asTenant(t, nil, func(t *testing.T, p *tenant) {
 		p.Update(func(c *fakegce.Config) { c.PageSize = 20 })
