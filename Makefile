@@ -53,8 +53,8 @@ bench: ## Run the benchmarks
 	go test -run '^$$' -bench . -benchmem -timeout 0 $(PACKAGES)
 
 .PHONY: figures
-figures: ## Measure every load-test scenario beside the release, and rewrite docs/performance.md and its charts
-	go test ./cmd/loadtest -run '^TestScenarios$$' -count=1 -timeout 0 -publish
+figures: ## Measure the load test beside the release, and rewrite docs/performance.md and its charts (ONLY=REGEXP)
+	go test ./cmd/loadtest -run '^TestScenarios$$/$(ONLY)' -count=1 -timeout 0 -publish
 
 .PHONY: fuzz
 fuzz: ## Run each fuzz target for FUZZTIME (30s)

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	publishing = flag.Bool("publish", false, "run every scenario beside stock and the release, and rewrite the figures and the charts in docs/")
+	publishing = flag.Bool("publish", false, "run the scenarios beside stock and the release, and rewrite their figures and charts in docs/")
 	reportDir  = flag.String("reports", "", "write each scenario's HTML report into this folder")
 )
 
@@ -28,37 +28,54 @@ const (
 	figuresEnd   = "<!-- End of what -publish writes. -->\n"
 )
 
-// publish rewrites the docs' figures, missed targets included.
-func publish(t *testing.T, results map[string]judge.Result, release testBinary) {
-	t.Helper()
-	if len(results) != len(scenario.All()) {
-		t.Fatalf("-publish needs all %d scenarios, but %d ran", len(scenario.All()), len(results))
-	}
-	before, rest, _ := strings.Cut(readFile(t, performancePage), figuresBegin)
-	_, after, found := strings.Cut(rest, figuresEnd)
-	if !found {
-		t.Fatalf("%s lacks the comments around its figures", performancePage)
-	}
-	sections := []string{fmt.Sprintf("Measured on %s, with %s and seed %d.\n", machine(), runtime.Version(), *seed)}
-	for _, s := range scenario.All() {
-		sections = append(sections, report.Markdown(results[s.Name]))
-	}
-	sections = append(sections, scaleSection(measureScale(t, release)))
-	writeFile(t, performancePage, before+figuresBegin+"\n"+strings.Join(sections, "\n")+"\n"+figuresEnd+after)
+// growth is the subtest, and scaleTitle the section, for CPU time and memory.
+const (
+	growth     = "growth"
+	scaleTitle = "CPU time and memory of a cold start, under the virtual clock"
+)
 
-	draw := func(path string, chart func(judge.Result) (string, error), of string) {
-		svg, err := chart(results[of])
+// publish rewrites a scenario's section of the docs, missed targets included, and its chart.
+func publish(t *testing.T, result judge.Result) {
+	t.Helper()
+	publishSection(t, report.Markdown(result))
+	draw := func(path string, chart func(judge.Result) (string, error)) {
+		svg, err := chart(result)
 		if err != nil {
 			t.Fatal(err)
 		}
 		writeFile(t, path, svg)
 	}
-	draw(readmeChart, report.NodesReadySVG, scenario.Default)
-	draw(sharingChart, report.WhoWroteSVG, scenario.Sharing)
+	switch result.Scenario.Name {
+	case scenario.Default:
+		draw(readmeChart, report.NodesReadySVG)
+	case scenario.Sharing:
+		draw(sharingChart, report.WhoWroteSVG)
+	}
+}
+
+// publishSection puts a section in the place of the one with its title.
+func publishSection(t *testing.T, section string) {
+	t.Helper()
+	before, rest, _ := strings.Cut(readFile(t, performancePage), figuresBegin)
+	figures, after, found := strings.Cut(rest, figuresEnd)
+	if !found {
+		t.Fatalf("%s lacks the comments around its figures", performancePage)
+	}
+	const heading = "### "
+	byTitle := map[string]string{}
+	for _, text := range strings.Split(figures+section, heading)[1:] {
+		title, _, _ := strings.Cut(text, "\n")
+		byTitle[title] = "\n" + heading + strings.TrimSpace(text) + "\n"
+	}
+	figures = fmt.Sprintf("\nMeasured on %s, with %s and seed %d.\n", machine(), runtime.Version(), *seed)
+	for _, s := range scenario.All() {
+		figures += byTitle[s.Name]
+	}
+	writeFile(t, performancePage, before+figuresBegin+figures+byTitle[scaleTitle]+"\n"+figuresEnd+after)
 }
 
 func scaleSection(ours, release scale) string {
-	text := "### CPU time and memory of a cold start, under the virtual clock\n\n" +
+	text := "### " + scaleTitle + "\n\n" +
 		"| | 2000 nodes | 20,000 nodes | ratio | release, 2000 | release, 20,000 | ratio | target |\n|---|--:|--:|--:|--:|--:|--:|---|\n"
 	row := func(label, format string, of func(resources) float64, limit float64) {
 		text += "| " + label

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -37,7 +38,8 @@ func thisBinary(tb testing.TB) testBinary {
 // buildRelease builds today's load test, fakes and judge around the released controller.
 func buildRelease(tb testing.TB) testBinary {
 	tb.Helper()
-	dir := tb.TempDir()
+	// The build cache knows a package by its folder, so this is the same one each time.
+	dir, err := filepath.Abs(filepath.Join(root, "bin", "release"))
 	run := func(in, name string, args ...string) {
 		command := exec.CommandContext(tb.Context(), name, args...)
 		command.Dir = in
@@ -50,6 +52,8 @@ func buildRelease(tb testing.TB) testBinary {
 			tb.Fatalf("building the release: %v", err)
 		}
 	}
+	must(errors.Join(err, os.RemoveAll(dir), os.MkdirAll(dir, 0o755)))
+	tb.Cleanup(func() { must(os.RemoveAll(dir)) })
 	in := func(path string) string { return filepath.Join(dir, path) }
 	run(root, "git", "archive", "--output", in("release.tar"), releasedCommit)
 	run(dir, "tar", "-xf", "release.tar")
@@ -62,7 +66,7 @@ func buildRelease(tb testing.TB) testBinary {
 	must(os.Rename(in("internal/rig"), in("test/rig")))
 	must(os.Rename(in("cmd/loadtest/internal/scenario/testdata/settings.go"), in("cmd/loadtest/internal/scenario/settings.go")))
 	must(os.Remove(in("cmd/loadtest/kubeconfig_test.go")))
-	run(dir, "go", "test", "-c", "-vet=off", "-o", "release.test", "./cmd/loadtest")
+	run(dir, "go", "test", "-c", "-vet=off", "-ldflags=-w", "-o", "release.test", "./cmd/loadtest")
 	return testBinary(in("release.test"))
 }
 

@@ -102,7 +102,6 @@ func TestScenarios(t *testing.T) {
 	if *besideRelease || *publishing {
 		release = buildRelease(t)
 	}
-	results := map[string]judge.Result{}
 	for _, s := range scenario.All() {
 		if s.Cost == scenario.OnRequest && !*withLarge && !*publishing {
 			continue
@@ -131,11 +130,13 @@ func TestScenarios(t *testing.T) {
 				}
 				writeFile(t, filepath.Join(*reportDir, s.Name+".html"), page.String())
 			}
-			results[s.Name] = result
+			if *publishing {
+				publish(t, result)
+			}
 		})
 	}
 	if *publishing {
-		publish(t, results, release)
+		t.Run(growth, func(t *testing.T) { publishSection(t, scaleSection(measureScale(t, release))) })
 	}
 }
 
