@@ -145,6 +145,19 @@ func (c *Cluster) Nodes() []*v1.Node {
 	return nodes
 }
 
+// CountNodes counts the Nodes that match, without copying any. The function must
+// not modify its argument or use the Cluster.
+func (c *Cluster) CountNodes(match func(*v1.Node) bool) (n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, node := range c.nodes {
+		if match(node) {
+			n++
+		}
+	}
+	return n
+}
+
 func (c *Cluster) stored(name string) *v1.Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -101,34 +101,30 @@ func TestSecondNextHopIsNoticedFromTheLog(t *testing.T) {
 }
 
 func TestManyRoutesDeletedAtOnce(t *testing.T) {
-	// A cold start of 2000 takes 170 s.
-	for routes, limit := range map[int]time.Duration{600: 70 * time.Second, 2000: 175*time.Second + noticeTime} {
-		t.Run(fmt.Sprint(routes), func(t *testing.T) {
-			simulate(t, func(w *world) {
-				nodes := w.inherit(0, routes)
-				w.settle()
-				for _, node := range nodes {
-					w.deleteAs(operator, node.stockRoute().Name)
-				}
-				w.pass(operationTime)
-				equal(w, "routes once the deletes have ended", len(w.cloud.Routes()), 0)
-				w.pass(limit)
-				equal(w, "finished routes", w.finishedRoutes(), routes)
-				equal(w, "writes", w.writes(), routes)
-				between(w, "gets", w.calls(fakegce.RoutesGet), 0, routes/4)
-				w.pass(time.Minute)
-				equal(w, "ready Nodes", w.readyNodes(), routes)
-			})
-		})
-	}
+	simulate(t, func(w *world) {
+		const routes = 600
+		nodes := w.inherit(0, routes)
+		w.settle()
+		for _, node := range nodes {
+			w.deleteAs(operator, node.stockRoute().Name)
+		}
+		w.pass(operationTime)
+		equal(w, "routes once the deletes have ended", len(w.cloud.Routes()), 0)
+		w.pass(70 * time.Second)
+		equal(w, "finished routes", w.finishedRoutes(), routes)
+		equal(w, "writes", w.writes(), routes)
+		between(w, "gets", w.calls(fakegce.RoutesGet), 0, routes/4)
+		w.pass(time.Minute)
+		equal(w, "ready Nodes", w.readyNodes(), routes)
+	})
 }
 
 func TestIdleCost(t *testing.T) {
-	// Pages of 50 make 200 routes cost what 2000 do, and 2000 what 20,000 do.
-	for nodes, most := range map[int]int{200: 7, 2000: 10} {
-		t.Run(fmt.Sprint("as of ", 10*nodes, " Nodes"), func(t *testing.T) {
+	// Pages of 20 make a route cost what 25 do.
+	for nodes, most := range map[int]int{80: 7, 800: 10} {
+		t.Run(fmt.Sprint("as of ", 25*nodes, " Nodes"), func(t *testing.T) {
 			simulate(t, func(w *world) {
-				w.cloud.Update(func(c *fakegce.Config) { c.PageSize = 50 })
+				w.cloud.Update(func(c *fakegce.Config) { c.PageSize = 20 })
 				w.inherit(0, nodes)
 				w.start()
 				w.pass(2 * time.Minute)

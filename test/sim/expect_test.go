@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/rig"
 )
 
 func equal[T comparable](w *world, what string, got, want T) {
@@ -38,7 +39,7 @@ func (w *world) within(limit time.Duration, what string, holds func() bool) {
 
 func (w *world) allReadyWithin(limit time.Duration) {
 	w.t.Helper()
-	w.within(limit, "all Nodes are ready", func() bool { return w.readyNodes() == len(w.kube.Nodes()) })
+	w.within(limit, "all Nodes are ready", func() bool { return w.kube.CountNodes(func(n *v1.Node) bool { return !rig.Ready(n) }) == 0 })
 }
 
 func (w *world) readyWithin(limit time.Duration, name string) {

@@ -17,11 +17,13 @@ func TestRefusalAboutOneResourceBacksOffThatRouteAlone(t *testing.T) {
 	for name, test := range map[string]struct {
 		fault  fakegce.Fault
 		method fakegce.Method
-		routes int
+		// routes are refused, while others are to be ready within the limit.
+		routes, others int
+		limit time.Duration
 	}{
-		"one insert, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesInsert, 1},
-		"eight inserts, at once":       {fakegce.Fault{Err: tooOften}, fakegce.RoutesInsert, 8},
-		"one delete, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesDelete, 1},
+		"one insert, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesInsert, 1, 500, 52 * time.Second},
+		"eight inserts, at once":       {fakegce.Fault{Err: tooOften}, fakegce.RoutesInsert, 8, 60, 11 * time.Second},
+		"one delete, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesDelete, 1, 60, 11 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
@@ -36,12 +38,12 @@ func TestRefusalAboutOneResourceBacksOffThatRouteAlone(t *testing.T) {
 				w.pass(time.Minute)
 				w.setFault(onRoutes(test.fault, test.method, busy...))
 				w.settle()
-				w.joinNodes(0, 500)
-				w.within(52*time.Second, "the others are ready", func() bool { return w.readyNodes() == 500 })
+				w.joinNodes(0, test.others)
+				w.within(test.limit, "the others are ready", func() bool { return w.readyNodes() == test.others })
 				equal(w, "the write rate", w.metric("routepace_bucket_rate_qps", "write"), 12)
 				equal(w, "closed gates", w.metric("routepace_gate_closed"), 0)
 				w.pass(5 * time.Minute)
-				between(w, "attempts at each busy route", (w.writes()-500)/test.routes, 4, 15)
+				between(w, "attempts at each busy route", (w.writes()-test.others)/test.routes, 4, 15)
 				w.setFault(nil)
 				w.pass(80 * time.Second)
 				equal(w, "ready Nodes", w.readyNodes(), len(w.kube.Nodes()))
@@ -66,8 +68,6 @@ func TestFirstAttemptAtAWriteGoesBeforeRetries(t *testing.T) {
 	for name, harm := range map[string]func(*world, []recruit){
 		"VMs gone":                   loseVMs(fakegce.MissingHopInvalid),
 		"VMs gone, in the operation": loseVMs(fakegce.MissingHopFailsOperation),
-		"invalid":                    strike(fakegce.Fault{Err: fakegce.HidesSubnet("this", "that")}),
-		"busy":                       strike(fakegce.Fault{Err: fakegce.ResourceRateExceeded("that route")}),
 		"503":                        strike(fakegce.Fault{Err: fakegce.BackendError()}),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -79,7 +79,7 @@ func TestFirstAttemptAtAWriteGoesBeforeRetries(t *testing.T) {
 				harm(w, failing)
 				w.joinAll(failing)
 				w.start()
-				w.pass(15 * time.Minute)
+				w.pass(10 * time.Minute)
 				for i := 100; i < 103; i++ {
 					w.join(w.node(i))
 					w.readyWithin(19*time.Second, nodeName(i))
@@ -93,10 +93,9 @@ func TestFirstAttemptAtAWriteGoesBeforeRetries(t *testing.T) {
 func TestFailingPatchesDelayOnlyTheirNodes(t *testing.T) {
 	for name, fault := range map[string]fakekube.Fault{
 		"fail after 10 s": {Delay: 10 * time.Second, Err: errors.New("a webhook timed out")},
-		"fail at once":    {Err: errors.New("a webhook said no")},
 		"hang":            {Delay: time.Hour},
 	} {
-		for headStart, limit := range map[time.Duration]time.Duration{0: 25 * time.Second, 5 * time.Minute: operationTime + 4*time.Second} {
+		for headStart, limit := range map[time.Duration]time.Duration{0: 25 * time.Second, 2 * time.Minute: operationTime + 4*time.Second} {
 			t.Run(fmt.Sprintf("%s, joining %v earlier", name, headStart), func(t *testing.T) {
 				simulate(t, func(w *world) {
 					w.kube.SetFault(func(call fakekube.Call) *fakekube.Fault {

@@ -306,7 +306,7 @@ func (w *world) condition(name string) v1.NodeCondition { return rig.Condition(w
 
 func (w *world) ready(name string) bool { return rig.Ready(w.kube.Node(name)) }
 
-func (w *world) readyNodes() int { return count(w.kube.Nodes(), rig.Ready) }
+func (w *world) readyNodes() int { return w.kube.CountNodes(rig.Ready) }
 
 func (w *world) patches() int { return w.kube.Count(fakekube.Patch, fakekube.Nodes) }
 
