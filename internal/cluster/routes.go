@@ -74,14 +74,11 @@ func Precedes(op cloud.Operation, route cloud.Route) bool {
 // ListLags reports whether what a list showed of a route, which may be nothing,
 // may be from before an operation that has ended. Only a get can then tell.
 func ListLags(op cloud.Operation, listed *cloud.Route) bool {
-	failure := cloud.AsError(op.Err)
-	switch {
-	case listed != nil:
-		return !Precedes(op, *listed) && (failure != nil || !Made(op, *listed))
-	case failure != nil:
-		return failure.Kind == cloud.Transient || failure.Effect != cloud.NoEffect
+	if listed != nil {
+		return !Precedes(op, *listed) && (op.Err != nil || !Made(op, *listed))
 	}
-	return op.Action == cloud.Create
+	// A list may leave out a route that is being deleted, which a failure then keeps.
+	return op.Action == cloud.Create || op.Err != nil
 }
 
 // Namer is [cloud.Provider.RouteName].

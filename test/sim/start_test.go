@@ -67,6 +67,23 @@ func TestRestartWithAStaleRouteListWhateverTheClocksSay(t *testing.T) {
 	}
 }
 
+func TestRestartAfterAFailedDeleteThatTheListStillLeavesOut(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.inherit(0, 1)
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.UnlistDeleting, c.Behavior.RouteListLag = true, operationTime })
+		w.setFault(fakegce.Times(1, fakegce.Fault{FailOperation: fakegce.ResourceRateExceeded("the route")}, fakegce.RoutesDelete))
+		w.settle()
+		w.leave("node-0")
+		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+		w.pass(time.Second)
+		w.stop()
+		w.pass(operationTime)
+		w.start()
+		w.allReadyWithin(20 * time.Second)
+		equal(w, "routes", len(w.cloud.Routes()), 1)
+	})
+}
+
 var brokenOperationLists = map[string]fakegce.Fault{
 	"503":       {Err: fakegce.BackendError()},
 	"40 s":      {Delay: 40 * time.Second},
