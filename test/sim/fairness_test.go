@@ -19,7 +19,7 @@ func TestRefusalAboutOneResourceBacksOffThatRouteAlone(t *testing.T) {
 		method fakegce.Method
 		// routes are refused, while others are to be ready within the limit.
 		routes, others int
-		limit time.Duration
+		limit          time.Duration
 	}{
 		"one insert, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesInsert, 1, 500, 52 * time.Second},
 		"eight inserts, at once":       {fakegce.Fault{Err: tooOften}, fakegce.RoutesInsert, 8, 60, 11 * time.Second},

@@ -285,6 +285,9 @@ func (r *referee) requested(request fakegce.Request, fault *fakegce.Fault) {
 		case request.Method == fakegce.OperationsList && fault != nil:
 			for _, route := range r.unlisted {
 				route.planted, route.vouched = true, false
+				if m := r.userOf(route.Route); m != nil && !strings.HasSuffix(route.Name, string(m.uid)) {
+					m.lacked = true // nothing shows the route, and no name leads to it
+				}
 			}
 		}
 		route := r.routes[request.Route]
