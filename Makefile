@@ -11,6 +11,8 @@ COMPAT_API_VERSION := v0.317.0
 
 # Without this tag gRPC links text/template, which makes the linker keep every exported method.
 TAGS := grpcnotrace
+# Most of a release binary is Kubernetes' generated code, which hardly runs. Inlining only swells it.
+RELEASE_FLAGS := -trimpath -tags $(TAGS) -gcflags 'k8s.io/...=-l'
 
 OUT ?= dist
 PLATFORMS := linux_amd64 linux_arm64
@@ -83,7 +85,7 @@ dist_field = $(word $(1),$(subst _, ,$(@F)))
 .PHONY: $(BINARIES)
 $(BINARIES):
 	ldflags=$$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$(call dist_field,2) GOARCH=$(call dist_field,3) \
-		go build -trimpath -tags $(TAGS) -ldflags "-s -w $$ldflags" -o $@ ./cmd/$(call dist_field,1)
+		go build $(RELEASE_FLAGS) -ldflags "-s -w -funcalign=16 $$ldflags" -o $@ ./cmd/$(call dist_field,1)
 
 .PHONY: image
 image: $(IMAGES) ## Build the images into dist/, with no container engine

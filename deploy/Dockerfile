@@ -7,12 +7,11 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION=v0.0.0-dev
-RUN ldflags=$(hack/ldflags.sh) && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    go build -trimpath -tags grpcnotrace -ldflags "-s -w $ldflags" -o /out/ ./cmd/cloud-controller-manager
+RUN binary=dist/cloud-controller-manager_${TARGETOS}_$TARGETARCH && make $binary && mv $binary /cloud-controller-manager
 
 # The base brings the certificate authorities, and no shell.
 FROM gcr.io/distroless/static-debian12:nonroot
-COPY --from=build /out/cloud-controller-manager /cloud-controller-manager
+COPY --from=build /cloud-controller-manager /cloud-controller-manager
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["/cloud-controller-manager"]
