@@ -67,7 +67,7 @@ hosts: ## Run inside the AWS and GCP cloud-controller-managers, and compile on t
 	test/hosts/run.sh $(HOSTS)
 
 .PHONY: compat
-compat: ## Compile against a newer google.golang.org/api than go.mod's
+compat: ## Type-check against a newer google.golang.org/api than go.mod's
 	hack/compat.sh $(COMPAT_API_VERSION) $(PACKAGES)
 
 .PHONY: baselines
@@ -102,11 +102,14 @@ endif
 push: $(IMAGES) ## Build the images and push them under one tag (IMAGE=REGISTRY/routepace:v1.2.3)
 	go run -C hack/image . push '$(IMAGE)' $(foreach image,$^,"$(abspath $(image))")
 
+.PHONY: image-test
+image-test: ## Test the tool that builds and pushes the images
+	go test -C hack/image ./...
+
 .PHONY: dist-test
 dist-test: dist ## Build a release, and then install and run it outside the checkout (Linux)
-	go test -C hack/image ./...
 	KUBEBUILDER_ASSETS=$$(hack/install-control-plane.sh) && HELM=$${HELM:-$$(hack/install-helm.sh)} && version=$$(hack/version.sh) && \
-		export KUBEBUILDER_ASSETS HELM && go test -tags dist -count=1 -timeout 45m -run '^TestRelease' ./test/e2e -args -dist="$(abspath $(OUT))" -dist-version="$$version"
+		export KUBEBUILDER_ASSETS HELM && go test -tags dist -count=1 -timeout 45m -run '^TestDist' ./test/e2e -args -dist="$(abspath $(OUT))" -dist-version="$$version"
 
 .PHONY: docs
 docs: ## Rewrite the tables of flags and metrics in docs/

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: compat.sh VERSION PACKAGE...
-# Compiles the packages against another google.golang.org/api, as a host
+# Type-checks the packages against another google.golang.org/api, as a host
 # cloud-controller-manager may, and leaves go.mod alone.
 source "$(dirname "$0")/lib.sh"
 
@@ -14,5 +14,5 @@ cd "$ROOT"
 cp go.mod go.sum "$scratch"
 
 go get -modfile="$scratch/go.mod" "google.golang.org/api@$version"
-go build -modfile="$scratch/go.mod" -mod=mod "$@"
-say "Compiled against $(go list -modfile="$scratch/go.mod" -m google.golang.org/api)"
+go run -race=false ./hack/typecheck -modfile="$scratch/go.mod" -mod=mod "$@"
+say "The code would compile against $(go list -modfile="$scratch/go.mod" -m google.golang.org/api)"

@@ -51,7 +51,7 @@ from_conda() {
 # from_go DIR PACKAGE@VERSION installs into DIR/bin.
 from_go() {
 	say "Building $2; this takes a few minutes"
-	GOBIN=$1/bin go install "$2" >&2
+	GOBIN=$1/bin go install -race=false "$2" >&2
 }
 
 # install_tool NAME CONDA_PACKAGE=VERSION GO_PACKAGE@VERSION

@@ -125,7 +125,7 @@ func TestTheImageHoldsTheProgramItsRootsAndItsBill(t *testing.T) {
 func TestWhatCouldNotRunIsRefused(t *testing.T) {
 	for binary, want := range map[string]string{
 		"main.go": "main.go",
-		compile(t, "GOFLAGS=-ldflags=-I=/lib/ld.so -buildvcs=false"): "CGO_ENABLED=0",
+		compile(t, "GOFLAGS=-buildmode=pie -buildvcs=false"): "CGO_ENABLED=0",
 	} {
 		if _, _, err := buildImage(t, binary); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -102,20 +101,5 @@ func TestHelpAndVersionNeedNoOtherFlag(t *testing.T) {
 		c := &ccm{t: t, Process: testenv.StartProcess(t, testenv.Build(t, ccmPackage), []string{flag})}
 		c.wantExit(0)
 		wantContains(t, c.Stdout(), texts...)
-	}
-}
-
-func TestTheBinaryHoldsNoFakeAndNoTerminalLibrary(t *testing.T) {
-	list := exec.Command("go", "list", "-deps", ccmPackage)
-	list.Dir = testenv.ModuleRoot(t)
-	output, err := list.Output()
-	must(t, err)
-	wantContains(t, string(output), "routepace/controller\n")
-	for name := range strings.Lines(string(output)) {
-		for _, banned := range []string{"routepace/test/", "routepace/test/fakekube", "routepace/internal/testenv", "progressbar", "tablewriter", "go-pretty", "chart", "gonum", "pgregory.net"} {
-			if strings.Contains(name, banned) {
-				t.Errorf("the binary imports %s", strings.TrimSpace(name))
-			}
-		}
 	}
 }

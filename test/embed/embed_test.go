@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,6 +76,13 @@ func TestGoInstallOfEachCommand(t *testing.T) {
 			help := testenv.StartProcess(t, binary, []string{"--help"}, noMetadata)
 			if code := help.Wait(t); code != 0 || !strings.Contains(help.Output(), command.Name()) {
 				t.Errorf("--help exited with %d", code)
+			}
+			ask := "--version"
+			if command.Name() == "routectl" {
+				ask = "version"
+			}
+			if said := run(t, bin, []string{noMetadata}, binary, ask); !slices.Contains(strings.Fields(said), p.version) {
+				t.Errorf("it says %q, want %s", said, p.version)
 			}
 		})
 	}

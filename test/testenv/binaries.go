@@ -26,21 +26,23 @@ func ModuleRoot(t testing.TB) string {
 	return ""
 }
 
+// RaceFlag makes the go command build as the test was built, and so share its cache.
+func RaceFlag() string { return fmt.Sprintf("-race=%t", raceEnabled) }
+
 // builds maps a package to the func() error that builds it once.
 var builds sync.Map
 
 // Build compiles a command such as "./cmd/routectl", once per test process,
-// and returns the binary's path. It uses -race exactly when the test does, so
-// that the two share the build cache.
+// and returns the binary's path. It uses -race exactly when the test does.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
 	root := ModuleRoot(t)
-	race := fmt.Sprintf("-race=%t", raceEnabled)
+	race := RaceFlag()
 	// The path is the same on every run, so that an unchanged command is not
 	// linked again, and differs between test packages, which run side by side.
 	binary := filepath.Join(root, ".tools", "testbin", filepath.Base(os.Args[0])+race, pkg)
 	build, _ := builds.LoadOrStore(pkg, sync.OnceValue(func() error {
-		cmd := exec.Command("go", "build", race, "-buildvcs=false", "-o", binary, pkg)
+		cmd := exec.Command("go", "build", race, "-buildvcs=false", "-ldflags=-s -w", "-o", binary, pkg)
 		cmd.Dir = root
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, output)

@@ -68,7 +68,7 @@ func wantVersions(t *testing.T, dir, version string) {
 	}
 }
 
-func TestReleaseFilesReportTheirVersion(t *testing.T) {
+func TestDistFilesReportTheirVersion(t *testing.T) {
 	dir := download(t)
 	wantVersions(t, dir, *distVersion)
 	wantContains(t, output(t, dir, testenv.Helm(t), "show", "chart", chartFile()), "version: "+(*distVersion)[1:]+"\n", "appVersion: "+*distVersion+"\n")
@@ -76,7 +76,7 @@ func TestReleaseFilesReportTheirVersion(t *testing.T) {
 
 func chartFile() string { return "routepace-" + (*distVersion)[1:] + ".tgz" }
 
-func TestReleaseIsBuiltAgainFromAGitURL(t *testing.T) {
+func TestDistIsBuiltAgainFromAGitURL(t *testing.T) {
 	root, clone := testenv.ModuleRoot(t), t.TempDir()
 	if changes := output(t, root, "git", "status", "--porcelain"); changes != "" {
 		t.Fatalf("a clone would lack these changes, so commit them first:\n%s", changes)
@@ -120,7 +120,7 @@ func unpackImage(t *testing.T, archive string) (root string, config imageConfig)
 	return root, config
 }
 
-func TestReleaseImagesHoldWhatTheirBillsSay(t *testing.T) {
+func TestDistImagesHoldWhatTheirBillsSay(t *testing.T) {
 	dir := download(t)
 	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
 		name := "routepace-image_linux_" + arch
@@ -147,7 +147,7 @@ func TestReleaseImagesHoldWhatTheirBillsSay(t *testing.T) {
 
 // The pod sees only the image's files and its mounts, at their real paths, so it
 // gets the chart's arguments unchanged and finds its token as it would in a cluster.
-func TestReleaseImageRoutesNodesWithTheChartsArguments(t *testing.T) {
+func TestDistImageRoutesNodesWithTheChartsArguments(t *testing.T) {
 	dir := download(t)
 	root, config := unpackImage(t, filepath.Join(dir, "routepace-image"+thisPlatform+".tar"))
 	w := newWorld(t, fakegce.Config{})
