@@ -16,7 +16,8 @@ import (
 )
 
 // nodePageSize is how many whole Nodes, of some 15 kB each, a list holds at once.
-const nodePageSize = 100
+// Decoding a page takes five times its size.
+const nodePageSize = 50
 
 // nodeSource feeds the Node informer.
 type nodeSource struct {

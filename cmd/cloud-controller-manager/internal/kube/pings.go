@@ -24,6 +24,10 @@ const (
 	libraryDialTimeout = 30 * time.Second
 )
 
+// streamWindow is how much of one reply may wait in memory to be read. The library's
+// 4 MiB fill up whenever many Nodes change at once.
+const streamWindow = 512 << 10
+
 // Pings is the health check of an HTTP/2 connection: one that is silent for Idle
 // is pinged, and dropped if it does not answer within Timeout. An Idle of 0 turns
 // the check off.
@@ -62,8 +66,8 @@ func (p Pings) setUpTimeout() time.Duration {
 	return p.Idle + p.Timeout
 }
 
-// Apply is a [rest.Config.WrapTransport] that sets the check on the transport
-// beneath rt. rest.Config has no field for it.
+// Apply is a [rest.Config.WrapTransport] that sets the check, and the window of
+// a stream, on the transport beneath rt. rest.Config has no field for either.
 func (p Pings) Apply(rt http.RoundTripper) http.RoundTripper {
 	inner := rt
 	for {
@@ -86,6 +90,7 @@ func (p Pings) Apply(rt http.RoundTripper) http.RoundTripper {
 	}
 	// An Idle of 0 defers to client-go's own setting, which came from the same variable.
 	config.SendPingTimeout, config.PingTimeout = p.Idle, p.Timeout
+	config.MaxReceiveBufferPerStream = streamWindow
 	transport.HTTP2, transport.TLSHandshakeTimeout = &config, p.setUpTimeout()
 	return rt
 }
