@@ -56,13 +56,7 @@ func play(t *testing.T, s scenario.Scenario, baseline bool, adjust func(*trial.O
 // the most that its figure may be. An ordinary run fails if that is passed, and
 // one with -strict or -publish fails for the miss itself.
 var knownMisses = map[string]figure.Set{
-	"cold-start":    {figure.ToFloor: 1.04, figure.CallsPerRoute: 1.12},
-	"incident":      {figure.ToFloor: 1.10},
-	"churn":         {figure.AddedP99: 4},
-	"drift":         {figure.DriftNoticed: 61},
-	"shared-four":   {figure.NeighbourRefused: 0.3, figure.Refused: 200},
-	"shared-busy":   {figure.NeighbourRefused: 0.3, figure.Refused: 200},
-	"shared-greedy": {figure.NeighbourNamed: 0},
+	scenario.Default: {figure.ToFloor: 1.04, figure.CallsPerRoute: 1.11},
 }
 
 func checkPromises(t *testing.T, result judge.Result) {
