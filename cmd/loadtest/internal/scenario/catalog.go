@@ -158,19 +158,24 @@ func watching() []Scenario {
 		// The release's cold start of as many nodes.
 		coldStartSeconds = 226.1
 	)
+	// A slow delete would be seen while it still runs, which is too easy.
+	quickDeletes := func(story Story, nodes, deleted int, cost Cost) func(*Scenario) {
+		return func(s *Scenario) {
+			s.Story, s.Nodes, s.Deleted, s.Cost = story, nodes, deleted, cost
+			s.MinOperation, s.MaxOperation = time.Second, time.Second
+		}
+	}
 	return []Scenario{
 		define("drift", "Someone deletes one route every two minutes or so",
-			func(s *Scenario) { s.Story, s.Deleted = SlowDrift, 10 },
+			quickDeletes(SlowDrift, 2000, 10, Always),
 			atMost(figure.DriftNoticed, noticeSeconds), atLeast(figure.DriftExplained, 1)),
 
 		define("drift-20k", "The same in a cluster of ten times the size",
-			func(s *Scenario) { s.Story, s.Nodes, s.Deleted, s.Cost = SlowDrift, 20000, 10, OnRequest },
+			quickDeletes(SlowDrift, 20000, 10, OnRequest),
 			atMost(figure.DriftNoticed, noticeSeconds), atLeast(figure.DriftExplained, 1)),
 
 		define("drift-600", "Someone deletes 600 routes at once; only the write bucket holds us back",
-			func(s *Scenario) {
-				s.Story, s.Deleted, s.MinOperation, s.MaxOperation, s.Cost = MassDrift, 600, time.Second, time.Second, OnRequest
-			},
+			quickDeletes(MassDrift, 2000, 600, OnRequest),
 			atMost(figure.DriftRepaired, 70)),
 
 		define("drift-all", "Someone deletes every route at once, in a project whose quota allows that",
