@@ -110,7 +110,7 @@ func (a *app) cleanup(ctx context.Context, options cleanupOptions) error {
 // carryOut asks, deletes, and notes in the report what came of it.
 func (a *app) carryOut(ctx context.Context, from chooser, shown *selection, yes bool, r *cleanupReport) error {
 	if !yes {
-		stakes := "On " + r.place.String()
+		stakes := fmt.Sprint("On ", r.place)
 		if shown.cuts() > 0 {
 			stakes += ", traffic will be cut"
 		}
