@@ -180,7 +180,7 @@ func timeFor(routes int, q capacity.Report, budgets ratelimit.Config) (seconds f
 }
 
 func (r *capacityReport) writeText(p page) {
-	p.line("There are %s on %s, %d of them this cluster's. A Node needs %d.", count(r.Routes, "static route"), r.place, r.OurRoutes, r.RoutesPerNode)
+	p.line("Found %s on %s, %d of them this cluster's. A Node needs %d.", count(r.Routes, "static route"), r.place, r.OurRoutes, r.RoutesPerNode)
 	writeTable(p, "QUOTA\tLIMIT\tKNOWN FROM", r.Limits, func(l limitInfo) []any {
 		if l.Limit < 0 {
 			return []any{l.Quota, "unlimited", l.Source}

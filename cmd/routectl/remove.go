@@ -89,11 +89,12 @@ func (r *remover) locked(f func()) {
 }
 
 // stopIfStalled ends a run in which the cloud takes nothing. Without it each of
-// thousands of routes would use up a timeout of its own.
+// thousands of routes would use up a timeout of its own. It waits one check longer
+// than a route does, so that the last route, failing alone, is reported as failed.
 func (r *remover) stopIfStalled() {
 	for ratelimit.Sleep(r.sending, stallCheck) == nil {
 		r.locked(func() {
-			if r.refusal != nil && r.running == 0 && time.Since(r.refusedSince) >= r.retryTimeout {
+			if r.refusal != nil && r.running == 0 && time.Since(r.refusedSince) > r.retryTimeout+stallCheck {
 				r.stop(fmt.Errorf("the cloud accepts no delete: %w", r.gaveUp(r.refusal)))
 			}
 		})

@@ -109,6 +109,15 @@ func TestOneBadRouteFailsAlone(t *testing.T) {
 	})
 }
 
+func TestTheLastRouteFailsByItsOwnTimeout(t *testing.T) {
+	for range 20 { // timers that end in one instant fire in any order
+		inBubble(t, 1, func(_ *testing.T, w *world) {
+			w.cloud.SetFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesDelete))
+			w.run(removeAll).want(exitError, "0 deleted, 1 failed")
+		})
+	}
+}
+
 func TestDeletesGiveUpRatherThanHang(t *testing.T) {
 	tests := []struct {
 		name   string

@@ -104,7 +104,7 @@ func rangesOf(routes []cloud.Route) []netip.Prefix {
 }
 
 func (r *routesReport) writeText(p page) {
-	p.line("There are %s on %s.", count(r.Total, "static route"), r.place)
+	p.line("Found %s on %s.", count(r.Total, "static route"), r.place)
 	writeTable(p, "OWNER\tROUTES\tVM GONE\tWITHIN", r.Owners, func(o ownerInfo) []any {
 		return []any{cmp.Or(o.Cluster, "<other>"), o.Routes, o.VMGone, joinRanges(o.CIDRs)}
 	})
