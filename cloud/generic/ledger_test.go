@@ -141,7 +141,11 @@ func TestOnlyWritesOfOneNodeAndFamilyWaitForEachOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()
 		r.table.during = slow("create", time.Minute)
-		go r.mustSend(t, cloud.Create)
+		go func() {
+			if _, err := r.Send(t.Context(), r.write(cloud.Create)); err != nil {
+				t.Errorf("the first create: %v", err)
+			}
+		}()
 		synctest.Wait()
 		for _, test := range []struct {
 			podRange string
