@@ -64,8 +64,12 @@ func (c *Controller) reportProgress(ctx context.Context) {
 				c.run.log.Info(news)
 			}
 			last = s
+			told := progress.HasFindings()
 			line, working := progress.Tick(s)
-			if c.nodes.Diagnosed(progress.Finding, now.Add(-c.options.Pacing.Stall)); !working {
+			if told {
+				c.nodes.Diagnosed(progress.Finding, now.Add(c.options.Pacing.Report-c.options.Pacing.Stall))
+			}
+			if !working {
 				return
 			}
 			c.run.log.Info("Routing nodes", "ready", line.Ready, "total", line.Total, "nodesPerSecond", line.PerSecond, "timeLeft", line.TimeLeft,

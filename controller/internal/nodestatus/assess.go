@@ -87,11 +87,9 @@ func (s *Set) Refresh(n *Node, c Circumstances, now time.Time) {
 	if st.state == Ready && n.lackedRoute {
 		s.emit(Effect{Kind: Readied, Node: n, At: n.waitingSince})
 	}
-	if !st.state.unready() {
-		n.waitingSince, n.lackedRoute, n.finding = time.Time{}, false, cause.Cause{}
+	if s.setWaiting(n, st.state.unready(), now); !st.state.unready() {
+		n.lackedRoute, n.finding = false, cause.Cause{}
 		delete(s.spared, n)
-	} else if n.waitingSince.IsZero() {
-		n.waitingSince = now
 	}
 	if st.state == NoVM {
 		delete(s.spared, n) // it cannot be working, and would keep the brake on for ever
@@ -99,7 +97,6 @@ func (s *Set) Refresh(n *Node, c Circumstances, now time.Time) {
 	s.counts[n.state]--
 	s.counts[st.state]++
 	n.state = st.state
-	s.unready.include(n, st.state.unready())
 	if s.started && !n.spec.Skipped {
 		s.warnAbout(n, st)
 	}
@@ -230,7 +227,7 @@ func explain(n *Node, v plan.Verdict, c Circumstances) status {
 // Diagnosed tells the Nodes that have waited since before a time what the checks
 // have found about each, which may be nothing.
 func (s *Set) Diagnosed(finding func(name string) cause.Cause, before time.Time) {
-	for n := range s.unready {
+	for n := range s.Unready() {
 		if f := finding(n.Name()); f != n.finding && !n.waitingSince.After(before) {
 			n.finding = f
 			s.emit(Effect{Kind: Refresh, Node: n})

@@ -4,6 +4,7 @@
 package nodestatus
 
 import (
+	"container/list"
 	"iter"
 	"maps"
 	"slices"
@@ -79,8 +80,10 @@ type Node struct {
 	version, watched string
 	patch            patchState
 
-	state        State
-	waitingSince time.Time // zero unless the state is an unready one
+	state State
+	// These are zero unless the state is an unready one.
+	waitingSince time.Time
+	place        *list.Element
 	// lackedRoute tells a wait for a route from the adoption of one.
 	lackedRoute bool
 	// wasRouted is set once the Node has been seen with its routes, and so may have pods.
@@ -125,10 +128,12 @@ type Set struct {
 	counts map[State]int
 	// The spared are those whose conditions the brake leaves alone, and the unfound
 	// those whose VMs are to be looked up.
-	unready, unpatched, spared, unfound subset
-	lookupDue                           time.Time
-	started                             bool
-	effects                             []Effect
+	unpatched, spared, unfound subset
+	// unready is in order of waitingSince.
+	unready   list.List
+	lookupDue time.Time
+	started   bool
+	effects   []Effect
 }
 
 type subset map[*Node]struct{}
@@ -143,7 +148,7 @@ func (s subset) include(n *Node, member bool) {
 
 // New returns an empty set.
 func New(config Config) *Set {
-	return &Set{config: config, byName: map[string]*Node{}, counts: map[State]int{}, unready: subset{}, unpatched: subset{}, spared: subset{}, unfound: subset{}}
+	return &Set{config: config, byName: map[string]*Node{}, counts: map[State]int{}, unpatched: subset{}, spared: subset{}, unfound: subset{}}
 }
 
 // Effects returns those since the last call.
@@ -161,8 +166,26 @@ func (s *Set) Get(name string) *Node { return s.byName[name] }
 // All returns every Node.
 func (s *Set) All() iter.Seq[*Node] { return maps.Values(s.byName) }
 
-// Unready returns the Nodes that wait.
-func (s *Set) Unready() iter.Seq[*Node] { return maps.Keys(s.unready) }
+// Unready returns the Nodes that wait, from the longest wait down.
+func (s *Set) Unready() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for place := s.unready.Front(); place != nil; {
+			n := place.Value.(*Node)
+			if place = place.Next(); !yield(n) { // n may stop waiting meanwhile
+				return
+			}
+		}
+	}
+}
+
+func (s *Set) setWaiting(n *Node, waiting bool, now time.Time) {
+	if waiting && n.place == nil {
+		n.waitingSince, n.place = now, s.unready.PushBack(n)
+	} else if !waiting && n.place != nil {
+		s.unready.Remove(n.place)
+		n.waitingSince, n.place = time.Time{}, nil
+	}
+}
 
 // Spared returns the Nodes whose conditions the brake leaves alone.
 func (s *Set) Spared() iter.Seq[*Node] { return maps.Keys(s.spared) }
@@ -172,7 +195,7 @@ type Counts struct{ All, Unready, Unpatched, Spared int }
 
 // Counts returns them.
 func (s *Set) Counts() Counts {
-	return Counts{len(s.byName), len(s.unready), len(s.unpatched), len(s.spared)}
+	return Counts{len(s.byName), s.unready.Len(), len(s.unpatched), len(s.spared)}
 }
 
 // States counts the Nodes in each.
@@ -283,7 +306,8 @@ func (s *Set) Gone(name string, seen bool) {
 	s.emit(Effect{Kind: kind, Node: n, Old: n.spec})
 	s.counts[n.state]--
 	delete(s.byName, name)
-	for _, members := range []subset{s.unready, s.unpatched, s.spared, s.unfound} {
+	s.setWaiting(n, false, time.Time{})
+	for _, members := range []subset{s.unpatched, s.spared, s.unfound} {
 		delete(members, n)
 	}
 }
@@ -313,11 +337,11 @@ func (s *Set) Judged(v plan.Verdict) (*Node, plan.Verdict) {
 }
 
 // LongestWaiting returns the Node that has waited longest among some, and since when.
-func (s *Set) LongestWaiting(counts func(*Node) bool) (longest *Node, since time.Time) {
-	for n := range s.unready {
-		if counts(n) && (longest == nil || n.waitingSince.Before(since) || n.waitingSince.Equal(since) && n.Name() < longest.Name()) {
-			longest, since = n, n.waitingSince
+func (s *Set) LongestWaiting(counts func(*Node) bool) (*Node, time.Time) {
+	for n := range s.Unready() {
+		if counts(n) {
+			return n, n.waitingSince
 		}
 	}
-	return longest, since
+	return nil, time.Time{}
 }

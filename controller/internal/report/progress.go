@@ -94,5 +94,8 @@ func (p *Progress) Diagnosed(findings []cloud.Finding, s Snapshot) (failed []clo
 	return failed, true
 }
 
+// HasFindings reports whether [Progress.Finding] has anything to say.
+func (p *Progress) HasFindings() bool { return p.general.Kind != "" || len(p.byNode) > 0 }
+
 // Finding returns what is known of the wait of a Node that has been through the stall.
 func (p *Progress) Finding(node string) cause.Cause { return cmp.Or(p.byNode[node], p.general) }

@@ -86,6 +86,7 @@ func (t *Table) EndSweep(s Sweep, suspected, unwanted, held map[string]bool, now
 	if t.sweepDue.IsZero() && len(suspected) > 0 {
 		t.sweepDue = now.Add(t.config.Period)
 	}
+	t.asked = suspected
 	for _, route := range s.Input.Routes {
 		name := route.Name
 		e := t.entries[name]
@@ -103,8 +104,8 @@ func (t *Table) EndSweep(s Sweep, suspected, unwanted, held map[string]bool, now
 
 // Held counts the routes whose deletes the brake holds.
 func (t *Table) Held() (held int) {
-	for _, e := range t.entries {
-		if e.proof.held {
+	for name := range t.asked {
+		if e := t.entries[name]; e != nil && e.proof.held {
 			held++
 		}
 	}

@@ -80,7 +80,9 @@ type Table struct {
 	start    start
 	era      cluster.Era
 	sweepDue time.Time
-	effects  []Effect
+	// asked holds the names that the last sweep asked about.
+	asked   map[string]bool
+	effects []Effect
 }
 
 // cell holds what there is for exactly one range.
