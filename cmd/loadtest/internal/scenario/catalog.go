@@ -56,7 +56,9 @@ func oneCluster() []Scenario {
 		define("restart-replaced", "The same with their Nodes replaced, so that the inserts' ranges are unknown",
 			func(s *Scenario) {
 				s.Story, s.Nodes, s.RestartAt, s.HidesCreating = ReplacedEarly, 200, replacedAfter, true
-				s.MinOperation, s.MaxOperation, s.Settings.Limits.Write.Burst = 8*time.Second, 12*time.Second, 200
+				s.MinOperation, s.MaxOperation = 8*time.Second, 12*time.Second
+				// No create is safe until the last of them has ended, so all 200 have to start at once.
+				s.Settings.Limits.Write.Burst, s.Quotas.Writes = 200, 6000
 			},
 			atMost(figure.AfterRestart, 10)),
 
