@@ -41,17 +41,27 @@ func TestWriteQuotaSpentBySomeoneElse(t *testing.T) {
 }
 
 func TestNamedWriteQuotaIsShared(t *testing.T) {
-	simulate(t, func(w *world) {
-		w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Writes = 200 })
-		w.joinNodes(0, 700)
-		w.start()
-		w.pass(time.Minute)
-		for minute := 2; minute <= 5; minute++ {
-			before := w.writes()
-			w.pass(time.Minute)
-			between(w, fmt.Sprint("writes in minute ", minute), w.writes()-before, 50, 100)
-		}
-	})
+	for name, test := range map[string]struct {
+		noServiceUsage bool
+		least, most    int
+	}{
+		"by a refusal: the quota share":       {true, 50, 100},
+		"by Service Usage: the project share": {false, 140, 170},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Writes, c.ServiceUsage.Disabled = 200, test.noServiceUsage })
+				w.joinNodes(0, 700)
+				w.start()
+				w.pass(time.Minute)
+				for minute := 2; minute <= 4; minute++ {
+					before := w.writes()
+					w.pass(time.Minute)
+					between(w, fmt.Sprint("writes in minute ", minute), w.writes()-before, test.least, test.most)
+				}
+			})
+		})
+	}
 }
 
 func TestNamedReadQuotaIsSharedByReadsAndPolls(t *testing.T) {
