@@ -234,7 +234,7 @@ func TestHeartbeatsCostNothingAndOneFailingNodeLittle(t *testing.T) {
 		calls, lists, lines := w.calls(), w.calls(fakegce.RoutesList), len(w.logged())
 		beat(60)
 		between(w, "calls in an hour", w.calls()-calls, 60, 7*60)
-		equal(w, "lists of routes", w.calls(fakegce.RoutesList)-lists, 60)
+		equal(w, "lists of routes, with two counts of the network's", w.calls(fakegce.RoutesList)-lists, 60+2)
 		equal(w, "log lines", len(w.logged()), lines)
 		equal(w, "patches", w.patches(), 0)
 		equal(w, "lists of Nodes", w.kube.Count(fakekube.List, fakekube.Nodes), 1)

@@ -244,7 +244,8 @@ func TestHungOperationDelaysOnlyItsNode(t *testing.T) {
 		equal(w, "slots in use", w.metric("routepace_slots_in_use"), 0)
 		w.readyWithin(30*time.Minute, "node-0")
 		equal(w, "inserts", w.calls(fakegce.RoutesInsert), 700)
-		between(w, "polls", w.calls(fakegce.OperationsList, fakegce.OperationsWait), 1, 110)
+		readsForDrift := int(time.Hour / w.settings.ControllerPacing.News)
+		between(w, "polls", w.calls(fakegce.OperationsList, fakegce.OperationsWait), 1, 110+readsForDrift)
 	})
 }
 
