@@ -19,9 +19,9 @@ const (
 	operationFields = "name,status,insertTime,endTime,error,httpErrorStatusCode,httpErrorMessage," +
 		"operationType,targetLink,targetId,clientOperationId,user"
 
-	// recentPages bounds a search for the operations of the last minute. A busy
-	// project keeps up to two weeks of them.
-	recentPages      = 3
+	// recentPages bounds a search for the operations of the last minute, at 20,000.
+	// One that it misses may be the only trace of a route that lists do not show yet.
+	recentPages      = 40
 	unfinishedFilter = `status != "DONE"`
 )
 

@@ -84,6 +84,22 @@ func TestRestartAfterAFailedDeleteThatTheListStillLeavesOut(t *testing.T) {
 	})
 }
 
+func TestRestartWithAStaleRouteListInABusyProject(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
+		w.settle()
+		w.joinNodes(0, 1)
+		w.allReadyWithin(10 * time.Second)
+		w.stop()
+		w.cloud.AddForeignOperations(2000)
+		w.leave("node-0")
+		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+		w.start()
+		w.allReadyWithin(20 * time.Second)
+		equal(w, "routes", len(w.cloud.Routes()), 1)
+	})
+}
+
 var brokenOperationLists = map[string]fakegce.Fault{
 	"503":       {Err: fakegce.BackendError()},
 	"40 s":      {Delay: 40 * time.Second},
