@@ -96,6 +96,14 @@ func (l *ledger) sawNode(node cloud.Node, now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.nodes.saw(node, now)
+	// The directory keeps only the last move, and the Node may make another before the next list.
+	if n := l.nodes.byName[types.NodeName(node.Name)]; n.left.Equal(now) {
+		for _, e := range l.byName {
+			if e.node == n.name {
+				e.place = e.origin(n)
+			}
+		}
+	}
 }
 
 // routes returns the cluster's routes.

@@ -140,7 +140,10 @@ func (l *ledger) end(e *entry, w cloud.Write, err error, now time.Time) {
 	if last.succeeded && last.creates() {
 		node := types.NodeName(w.Node.Name)
 		e.madeFor, e.madeAt = node, last.began
-		e.node, e.place, e.placed = node, placeOf(w.Node), last.began
+		// If the Node had not said where it is, keep what it has said since.
+		if where := placeOf(w.Node); where.known() || e.node != node {
+			e.node, e.place, e.placed = node, where, last.began
+		}
 		l.resolve(e)
 	}
 }

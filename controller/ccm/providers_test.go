@@ -120,6 +120,19 @@ func TestAzureOverwritesTheRouteOfANodeThatWasReplacedUnseen(t *testing.T) {
 	})
 }
 
+func TestAzureOverwritesTheRouteOfANodeThatMovedTwiceDuringItsCreate(t *testing.T) {
+	onSite(t, azure, func(s *site) {
+		s.start()
+		time.Sleep(5 * time.Second)
+		s.join(s.cloud.AddMachine("a"), rangeA, time.Second)
+		for range 2 {
+			time.Sleep(time.Second)
+			s.replace("a", rangeA)
+		}
+		s.wantSettled(3 * time.Minute)
+	})
+}
+
 func TestACachedListDelaysNoNodeAndRaisesNoAlarm(t *testing.T) {
 	onSite(t, linode, func(s *site) {
 		s.addMany(20)
