@@ -137,7 +137,8 @@ func (b *bucket) restrict(r Restriction) {
 		return
 	case !(r.QPS > 0):
 		b.restricted = nil
-	case b.restricted == nil:
+	case b.restricted == nil, b.restricted.TokensAt(now) >= float64(b.restricted.Burst()):
+		// A bucket that nobody has drawn on stays full, whatever its new size.
 		b.restricted = rate.NewLimiter(rate.Limit(r.QPS), max(r.Burst, 1))
 	default:
 		b.restricted.SetLimitAt(now, rate.Limit(r.QPS))

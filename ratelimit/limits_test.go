@@ -215,6 +215,24 @@ func TestRestrictionOnlyLowers(t *testing.T) {
 	}
 }
 
+func TestLargerRestrictionGivesItsBurstOnlyToAnUnspentBucket(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limits := newTestLimits()
+		savedWith := func(burst int) float64 {
+			limits.Restrict(Write, Restriction{Budget: Budget{QPS: 1, Burst: burst}})
+			return limits.Status(Write).Saved
+		}
+		savedWith(5)
+		if got := savedWith(10); got != 10 {
+			t.Errorf("unspent: %v tokens, want 10", got)
+		}
+		admit(t, limits, Write)
+		if got := savedWith(20); got != 9 {
+			t.Errorf("in use: %v tokens, want 9", got)
+		}
+	})
+}
+
 func TestLiftedRestrictionFreesAWaitingCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limits := newTestLimits()
