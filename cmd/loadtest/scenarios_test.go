@@ -56,8 +56,7 @@ func play(t *testing.T, s scenario.Scenario, baseline bool, adjust func(*trial.O
 // the most that its figure may be. An ordinary run fails if that is passed, and
 // one with -strict or -publish fails for the miss itself.
 var knownMisses = map[string]figure.Set{
-	scenario.Default:   {figure.ToFloor: 1.04, figure.CallsPerRoute: 1.11},
-	"restart-replaced": {figure.AfterRestart: 13},
+	scenario.Default: {figure.ToFloor: 1.04, figure.CallsPerRoute: 1.11},
 }
 
 func checkPromises(t *testing.T, result judge.Result) {
