@@ -83,12 +83,9 @@ func checkTargets(t *testing.T, result judge.Result) {
 	}
 }
 
-// wantsBaseline leaves out what would only have stock list 20,000 routes for half an hour.
+// wantsBaseline keeps stock out of the largest published runs, where it would take most of the time.
 func wantsBaseline(s scenario.Scenario) bool {
-	if *resultFile != "" || s.Nodes > 10000 && s.Name != scenario.Large {
-		return false
-	}
-	return *withBaseline || *publishing || s.Name == scenario.Default
+	return *resultFile == "" && (*withBaseline || *publishing && s.Nodes <= 3000 || s.Name == scenario.Default)
 }
 
 func TestScenarios(t *testing.T) {
