@@ -110,6 +110,8 @@ func (c *Controller) failed(a *attempt, err *cloud.Error, now time.Time) {
 		outcome := *err
 		if a.stage == retry.OnRequest {
 			until = now.Add(now.Sub(a.left)) // what took long to fail may take as long again to land
+		} else if err.Kind == cloud.NotFound {
+			until = a.left // an operation that cannot be found was not seen to end
 		}
 		if a.attempts > 1 && err.Effect == cloud.NoEffect {
 			outcome.Effect = afterReplay(err.Kind, a.stage)

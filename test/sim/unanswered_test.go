@@ -122,6 +122,18 @@ func TestUnansweredDeleteCutsNoNodeThatComesBack(t *testing.T) {
 	}
 }
 
+// The referee objects to a Node that is ready before its route.
+func TestNewOperationThatCannotBeFoundIsNotTakenToHaveEnded(t *testing.T) {
+	withAndWithoutTheLog(t, "404", func(w *world, logged bool) {
+		w.operationsTake(20 * time.Second)
+		w.settle()
+		w.setFault(fakegce.Times(2, fakegce.Fault{Err: fakegce.NotFound("the operation")}, fakegce.OperationsWait))
+		w.joinNodes(0, 1)
+		w.allReadyWithin(patience(logged, 25*time.Second))
+		equal(w, "operations", w.acceptedWrites(), 1)
+	})
+}
+
 // The referee objects to a second next hop.
 func TestUnclearAnswerWaitsOutTheLagOfTheOperationList(t *testing.T) {
 	for name, fault := range map[string]fakegce.Fault{
