@@ -143,6 +143,8 @@ func (t *Table) Compare(listing cloud.Listing, now time.Time) (differs bool) {
 		_, exists := e.state()
 		switch {
 		case !settled(e):
+		case exists && e.Same(route) && e.ID != 0 && route.ID != e.ID && cluster.Precedes(cloud.Operation{Started: route.Created}, e.Route):
+			// A stale list shows an earlier route of the name, whose delete the log may yet tell of.
 		case exists && e.Same(route):
 			t.describe(e, route, now)
 		case e.phase == Absent && t.faraway(e):
