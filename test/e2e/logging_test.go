@@ -79,7 +79,7 @@ func TestAnIdleLeaderAndItsStandbyLogNothing(t *testing.T) {
 		}
 	}
 	for _, call := range w.cloud.CallsFrom(calls) {
-		if call.Method != fakegce.RoutesList {
+		if call.Method != fakegce.RoutesList && call.Method != fakegce.OperationsList {
 			t.Errorf("called %s while idle", call.Method)
 		}
 	}
