@@ -184,6 +184,26 @@ func TestGapInTheLogMissesNothing(t *testing.T) {
 	}
 }
 
+// The delete is read when the log comes back, and again as news. In between, the
+// route is put back and a stale list shows the deleted one.
+func TestDeleteThatIsHeardTwiceMarksNoWorkingNode(t *testing.T) {
+	simulate(t, func(w *world) {
+		node := w.inherit(0, 1)[0]
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
+		w.operationsTake(time.Second)
+		w.settings.ReconcilePeriod = time.Second
+		w.settle()
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.OperationsList))
+		w.pass(15 * time.Second)
+		w.deleteAs(operator, node.stockRoute().Name)
+		w.pass(2 * time.Second)
+		w.setFault(nil)
+		w.pass(time.Minute)
+		equal(w, "drift repairs", w.metric("routepace_drift_repairs_total"), 1)
+		equal(w, "writes", w.writes(), 1)
+	})
+}
+
 func TestPeriodThatWasGivenKeepsItsMeaning(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.listEveryMinute()

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/routepace/routepace/test/fakegce"
 	"github.com/routepace/routepace/test/rig"
@@ -40,22 +39,6 @@ func TestHistories(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-// A delete is read when the log comes back, and again as news. In between, the route
-// is put back and a stale list shows the deleted one.
-func TestDeleteThatIsHeardTwiceMarksNoWorkingNode(t *testing.T) {
-	h := history{
-		Behavior: fakegce.Behavior{RouteListLag: 45 * time.Second},
-		Quotas:   fakegce.Quotas{Reads: 600},
-		Scene:    scene{SlowestOp: operationTime, MaxInFlight: 200},
-		Steps:    []step{{Kind: join, Then: 85 * time.Second}, {Kind: loseRoute}, {Kind: spendQuota, Then: time.Minute}},
-	}
-	for h.Seed = range 10 {
-		if result := h.run(t, nil); len(result.fouls) > 0 {
-			t.Fatalf("%q\n%s", result.fouls, result.story)
-		}
 	}
 }
 
