@@ -26,21 +26,28 @@ func (c *Controller) do(event func(now time.Time)) {
 	}
 }
 
-// sleeper is a loop that waits for work.
+// sleeper is a loop that waits for work: until its timer fires, or ready is signalled.
 type sleeper struct {
 	due   func(now time.Time) time.Time
 	at    time.Time
 	timer *time.Timer
+	ready chan struct{}
 }
 
 func (s *sleeper) rewind(now time.Time) {
 	switch at := s.due(now); {
+	case at.Equal(s.at):
 	case at.IsZero():
 		s.at = at
 		s.timer.Stop()
-	case !at.Equal(s.at):
+	case at.After(now):
 		s.at = at
 		s.timer.Reset(at.Sub(now))
+	default: // not by the timer: see ratelimit.Sleep
+		select {
+		case s.ready <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -48,20 +55,15 @@ func (s *sleeper) rewind(now time.Time) {
 // closes. Due runs with the lock after every event, so nobody has to wake the caller.
 // It reports false if ctx ends first.
 func (c *Controller) sleepUntil(ctx context.Context, also <-chan struct{}, due func(now time.Time) time.Time) bool {
-	s := &sleeper{due: due, timer: time.NewTimer(longestDuration)}
+	s := &sleeper{due: due, timer: time.NewTimer(longestDuration), ready: make(chan struct{}, 1)}
 	defer s.timer.Stop()
-	ready := false
-	c.do(func(now time.Time) {
-		at := due(now)
-		if ready = !at.IsZero() && !at.After(now); !ready {
-			c.sleepers[s] = struct{}{}
-		}
-	})
-	if ready {
+	c.do(func(time.Time) { c.sleepers[s] = struct{}{} })
+	defer c.do(func(time.Time) { delete(c.sleepers, s) })
+	if len(s.ready) > 0 {
 		return true
 	}
-	defer c.do(func(time.Time) { delete(c.sleepers, s) })
 	select {
+	case <-s.ready:
 	case <-s.timer.C:
 	case <-also:
 	case <-ctx.Done():

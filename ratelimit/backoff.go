@@ -29,6 +29,11 @@ func Sleep(ctx context.Context, d time.Duration) error {
 }
 
 func sleepUnless(ctx context.Context, d time.Duration, interrupt <-chan struct{}) error {
+	// Under testing/synctest, Go 1.26 runs a timer that is already due on the bubble's
+	// one race context, which can crash the race detector.
+	if d <= 0 {
+		return ctx.Err()
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -127,13 +127,18 @@ func (s *Server) after(d time.Duration, f func()) {
 		return
 	}
 	var t *time.Timer
-	t = time.AfterFunc(d, func() {
+	run := func() {
 		defer s.lock()()
 		delete(s.timers, t)
 		if !s.isClosed() {
 			f()
 		}
-	})
+	}
+	if d <= 0 { // a timer that is already due can crash the race detector under synctest
+		go run()
+		return
+	}
+	t = time.AfterFunc(d, run)
 	s.timers[t] = struct{}{}
 }
 

@@ -103,5 +103,7 @@ func TestWorkStopsBeforeAnotherCanLead(t *testing.T) {
 }
 
 func refuseUpdates(client *fake.Clientset, err error) {
+	client.Lock() // the elector is reading the reactors
+	defer client.Unlock()
 	client.PrependReactor("update", "leases", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, err })
 }
