@@ -95,7 +95,7 @@ var reworded = map[string]string{
 	"cluster-cidr":   "The range of all pods: one CIDR, or one of each IP family. Required: it bounds the routes that may be cleaned up.",
 	"controllers": "The controllers to run. There is one, " + names.NodeRouteController + " (or route), which '*' enables too " +
 		"and '-NAME' disables. Stock's other controllers may be named beside it, and do not run.",
-	"configure-cloud-routes":      "If false, stay healthy and do nothing.",
+	"configure-cloud-routes": "If false, stay healthy and do nothing.",
 	"route-reconciliation-period": "The time between two lists of the routes, which find what someone else has changed. Changes of Nodes are acted on at once. " +
 		"Unless this is given, the lists are ten minutes apart while the operation log shows such changes.",
 }
