@@ -248,11 +248,11 @@ func TestManualDecommission(t *testing.T) {
 	o.install()
 	w.waitRouted(0, 1, 2)
 
-	steps := o.commands("routectl.md", "Decommissioning a cluster", "helm uninstall", "routectl cleanup", "routectl routes")
-	cleanup := steps[1]
+	steps := o.commands("routectl.md", "Decommissioning a cluster", "helm uninstall", "kubectl", "routectl cleanup", "routectl routes")
+	cleanup := steps[2]
 	t.Log("Out of order, with the controller still leading")
 	o.wantFailure(cleanup+" --include-live-vms", w.leaseHolder(), "cuts the traffic")
-	o.run(steps[0])
+	o.run(steps[0], steps[1])
 	t.Log("Out of order, with the VMs still up")
 	o.wantFailure(cleanup, "Delete the VMs first")
 
@@ -268,5 +268,5 @@ func TestManualDecommission(t *testing.T) {
 	if routes := w.cloud.Routes(); len(routes) != 1 || routes[0].Name != neighbour.Name {
 		t.Errorf("the routes are %+v, want only the neighbour's", routes)
 	}
-	wantContains(t, o.run(steps[2]), clusterName+"-eu")
+	wantContains(t, o.run(steps[3]), clusterName+"-eu")
 }
