@@ -19,7 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/component-base/metrics"
 	"k8s.io/klog/v2"
 
 	"github.com/routepace/routepace/cloud/gce"
@@ -60,7 +59,7 @@ type world struct {
 	watchDelay time.Duration
 
 	process  *rig.Process
-	registry metrics.KubeRegistry
+	registry registry
 	starts   int
 
 	mu    sync.Mutex
@@ -154,7 +153,7 @@ func (w *world) tryStart() (err error) {
 		w.log = append(w.log, line)
 	}, funcr.Options{})
 	w.starts++
-	w.registry = metrics.NewKubeRegistry()
+	w.registry = newRegistry()
 	caller := fmt.Sprint("controller-", w.starts)
 	w.cloud.Update(func(c *fakegce.Config) { w.referee.started(caller, c.Behavior) })
 	config := rig.Config{
