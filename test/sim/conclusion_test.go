@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -115,7 +116,8 @@ func (p *player) restartInPeace() string {
 	}
 	writes := func() int {
 		return count(p.cloud.Calls(), func(call fakegce.Call) bool {
-			return byController(call.Caller) && call.Group == fakegce.GlobalWrites && !p.weather.cursed(call.Method, call.Route)
+			return byController(call.Caller) && call.Group == fakegce.GlobalWrites && !p.weather.cursed(call.Method, call.Route) &&
+				(call.Method != fakegce.RoutesInsert || !p.tiedWithAStuckNode(call.Dest))
 		})
 	}
 	before := writes()
@@ -125,6 +127,19 @@ func (p *player) restartInPeace() string {
 		return fmt.Sprintf("promise 5: a restart changed things, with %d writes: %s", writes()-before, wrong)
 	}
 	return ""
+}
+
+// tiedWithAStuckNode reports whether a range is claimed by Nodes of one age, of which
+// one can get no route. Which of them is tried depends on who was seen first.
+func (p *player) tiedWithAStuckNode(podRange netip.Prefix) (tied bool) {
+	p.referee.locked(func() {
+		for m := range p.referee.membersBy.near(podRange) {
+			for other := range p.referee.membersBy.near(podRange) {
+				tied = tied || other != m && other.born.Equal(m.born) && overlap(m.ranges, other.ranges) && p.stuck(other)
+			}
+		}
+	})
+	return tied
 }
 
 // disorder returns something that is not yet as it should end up, or "".

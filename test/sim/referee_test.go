@@ -156,6 +156,7 @@ func (r *referee) started(caller string, behavior fakegce.Behavior) {
 				r.unlisted = append(r.unlisted, route)
 				if time.Since(route.accepted) < behavior.OperationListLag {
 					route.hiddenUntil = time.Now().Add(2 * listLag)
+					r.outOfSight(route)
 				}
 			}
 			if behavior.UnlistCreating && route.State == fakegce.Creating && !r.namedAfterMember(route.Route) {
@@ -163,6 +164,13 @@ func (r *referee) started(caller string, behavior fakegce.Behavior) {
 			}
 		}
 	})
+}
+
+// outOfSight lets the user of a route that no list shows be marked, unless its name leads to it.
+func (r *referee) outOfSight(route *knownRoute) {
+	if m := r.userOf(route.Route); m != nil && !strings.HasSuffix(route.Name, string(m.uid)) {
+		m.lacked = true
+	}
 }
 
 func (r *referee) namedAfterMember(route fakegce.Route) bool {
@@ -285,9 +293,7 @@ func (r *referee) requested(request fakegce.Request, fault *fakegce.Fault) {
 		case request.Method == fakegce.OperationsList && fault != nil:
 			for _, route := range r.unlisted {
 				route.planted, route.vouched = true, false
-				if m := r.userOf(route.Route); m != nil && !strings.HasSuffix(route.Name, string(m.uid)) {
-					m.lacked = true // nothing shows the route, and no name leads to it
-				}
+				r.outOfSight(route)
 			}
 		}
 		route := r.routes[request.Route]
