@@ -83,6 +83,10 @@ func (c *Controller) patience() time.Duration { return 2 * c.options.Pacing.Oper
 // firstSurvey fills the table, and sets the brake before the first decision.
 func (c *Controller) firstSurvey(ctx context.Context) error {
 	state, err := cluster.ReadCloud(ctx, observed{c.options.Provider, c}, c.patience())
+	if err == nil && state.Blind != nil && c.options.Limits.Status(ratelimit.Poll).Refusal != nil {
+		// Both lists pay one quota, so it has come back between them.
+		state, err = cluster.ReadCloud(ctx, observed{c.options.Provider, c}, c.patience())
+	}
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,9 @@ var errSlowList = errors.New(operationsList.name + " is slow to answer")
 type listHealth struct {
 	failures int // in a row
 	retryAt  time.Time
-	reported bool
+	// overQuota is when a rate quota first refused the list, since it last worked.
+	overQuota time.Time
+	reported  bool
 }
 
 func (h listHealth) broken() bool { return h.failures >= maxPollFailures }
@@ -221,6 +223,10 @@ func (t *tracker) readEnded(ctx context.Context, err error, slow bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	pacing, list := t.provider.options.Pacing, &t.list
+	limited := cloud.KindOf(err) == cloud.RateLimited
+	if limited && list.overQuota.IsZero() {
+		list.overQuota = time.Now()
+	}
 	switch {
 	case slow:
 		list.failures = max(list.failures, maxPollFailures)
@@ -229,8 +235,9 @@ func (t *tracker) readEnded(ctx context.Context, err error, slow bool) {
 			klog.FromContext(ctx).Info("Following operations by their list again")
 		}
 		*list = listHealth{}
-	case cloud.KindOf(err) == cloud.RateLimited:
+	case limited && time.Since(list.overQuota) < t.provider.quotaMinute():
 		// The bucket's gate paces the next try, and wait calls would fare no better.
+		// A quota that a new minute has not brought back may be the list's own.
 	case mayPass(err):
 		list.failures++
 		list.retryAt = time.Now().Add(pacing.PollRetry.Delay(list.failures) - pacing.Poll)

@@ -214,3 +214,19 @@ func TestPeriodThatWasGivenKeepsItsMeaning(t *testing.T) {
 		between(w, "lists in 20 minutes", w.calls(fakegce.RoutesList)-lists, 20, 21)
 	})
 }
+
+// The referee objects to a mark on a working Node.
+func TestAnothersInsertUnderATakenNameMarksNoNode(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.ConflictInOperation = true })
+		w.operationsTake(25 * time.Second)
+		node := w.inherit(0, 1)[0]
+		w.settle()
+		_, refusal := w.cloud.As(operator).InsertRoute(node.stockRoute())
+		equal(w, "the refusal of the request", refusal, nil)
+		w.pass(time.Minute)
+		equal(w, "patches", w.patches(), 0)
+		equal(w, "writes", w.writes(), 0)
+		equal(w, "ready Nodes", w.metric("routepace_nodes", "ready"), 1)
+	})
+}

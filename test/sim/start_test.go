@@ -100,6 +100,24 @@ func TestRestartWithAStaleRouteListInABusyProject(t *testing.T) {
 	})
 }
 
+func TestRestartJustBeforeTheReadQuotaIsBackDoesNotGoBlind(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
+		w.settle()
+		w.joinNodes(0, 1)
+		w.allReadyWithin(10 * time.Second)
+		w.stop()
+		w.leave("node-0")
+		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+		w.setFault(fakegce.Times(1, fakegce.Fault{Err: fakegce.RateLimited(fakegce.GlobalReads, 1500)}, fakegce.OperationsList))
+		w.start()
+		w.within(20*time.Second, "the heir is ready", func() bool {
+			between(w, "routes", len(w.cloud.Routes()), 0, 1)
+			return w.ready("heir")
+		})
+	})
+}
+
 var brokenOperationLists = map[string]fakegce.Fault{
 	"503":       {Err: fakegce.BackendError()},
 	"40 s":      {Delay: 40 * time.Second},
@@ -138,6 +156,17 @@ func TestOperationListThatFailsCostsOnlySpeed(t *testing.T) {
 			})
 		})
 	}
+}
+
+// It takes a minute to tell that from a spent read quota.
+func TestOperationListThatAloneIsOverAQuotaIsGivenUp(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.RateLimited(fakegce.GlobalReads, 0)}, fakegce.OperationsList))
+		w.joinNodes(0, 20)
+		w.start()
+		w.allReadyWithin(2*time.Minute + 30*time.Second)
+		w.wantLogged("following each one singly")
+	})
 }
 
 // The referee objects to a Node that is ready before its route.
@@ -188,5 +217,22 @@ func TestRestartWithTheInsertsOfDeletedNodesInFlightIsSoonWritingAgain(t *testin
 		w.start()
 		w.within(10*time.Second, "the first new insert", func() bool { return w.calls(fakegce.RoutesInsert) > 200 })
 		w.routesWithin(time.Minute, 1)
+	})
+}
+
+// The referee objects to a Node that is ready before its route.
+func TestInheritedOperationThatCannotBeFoundIsNotTakenToHaveEnded(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.UnlistCreating = true })
+		w.operationsTake(40 * time.Second)
+		w.settle()
+		w.joinNodes(0, 1)
+		w.pass(time.Second)
+		w.restart()
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.NotFound("the operation")}, fakegce.OperationsWait))
+		w.pass(200 * time.Millisecond)
+		w.deny(fakegce.OperationsList)
+		w.allReadyWithin(40*time.Second + 2*blindWait)
+		equal(w, "operations", w.acceptedWrites(), 1)
 	})
 }

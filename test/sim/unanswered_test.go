@@ -83,6 +83,30 @@ func TestUnansweredInsertOfADeletedNodeIsGivenUp(t *testing.T) {
 	})
 }
 
+func TestListEndsTheReplaysOfAWriteThatIsNeverAnswered(t *testing.T) {
+	const listed = 80 * time.Second
+	withAndWithoutTheLog(t, "a delete whose route goes without an operation", func(w *world, _ bool) {
+		w.listEveryMinute()
+		node := w.inherit(0, 1)[0]
+		w.settle()
+		w.setFault(onRoutes(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesDelete, node))
+		w.leave(node.Name)
+		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+		w.pass(10 * time.Second)
+		w.cloud.RemoveRoute(node.stockRoute().Name)
+		w.readyWithin(listed+time.Minute, "heir")
+	})
+	withAndWithoutTheLog(t, "an insert that runs", func(w *world, logged bool) {
+		w.listEveryMinute()
+		w.settle()
+		node := w.node(0)
+		w.setFault(onRoutes(fakegce.Fault{Err: fakegce.BackendError(), AfterEffect: true}, fakegce.RoutesInsert, node))
+		w.join(node)
+		w.readyWithin(patience(logged, listed+time.Minute), node.Name)
+		equal(w, "operations", w.acceptedWrites(), 1)
+	})
+}
+
 // The referee is the judge here: no delete is sent for a Node that is back, and
 // the Node is not called ready while one may still land or run.
 func TestUnansweredDeleteCutsNoNodeThatComesBack(t *testing.T) {

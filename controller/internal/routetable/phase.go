@@ -49,8 +49,9 @@ const (
 // transitions is the whole life cycle. An event that a phase lacks is ignored.
 //
 // Writing ends with its request's timeout or its operation, and Auditing with its
-// reads. Unanswered and Refused end with the next attempt, or as soon as the plan
-// no longer wants one. Doubted ends at a deadline, and Listed when a Node needs it.
+// reads. Unanswered and Refused end with the next attempt, with a list that shows
+// their effect, or as soon as the plan no longer wants one. Doubted ends at a
+// deadline, and Listed when a Node needs it.
 var transitions = map[Phase]map[event]Phase{
 	Absent:     {seen: Listed, begun: Writing, doubted: Doubted},
 	Listed:     {gone: Absent, begun: Writing, doubted: Doubted},
@@ -113,7 +114,7 @@ type audit struct {
 // create that may be running has to block its range.
 func (e *entry) state() (state plan.State, exists bool) {
 	switch {
-	case e.phase == Doubted, e.phase == Auditing:
+	case e.phase == Doubted, e.phase == Auditing, e.phase == Writing && e.action == "":
 		return plan.Unsure, true
 	case e.phase == Refused && e.action == cloud.Create, e.phase == Absent:
 		return 0, false

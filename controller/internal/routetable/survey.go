@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/routepace/routepace/cloud"
+	"github.com/routepace/routepace/controller/plan"
 	"github.com/routepace/routepace/internal/cluster"
 )
 
@@ -133,19 +134,16 @@ func (t *Table) Compare(listing cloud.Listing, now time.Time) (differs bool) {
 	changed := t.changed
 	t.changed = nil
 	t.reserve(listing.Reserved, now)
-	settled := func(e *entry) bool {
-		return !changed[e.Name] && (e.phase == Absent || e.phase == Listed || e.phase == Present || e.phase == Refused)
-	}
+	settled := func(e *entry) bool { return !changed[e.Name] && !e.phase.busy() && e.phase != Doubted }
 	shown := make(map[string]bool, len(listing.Routes))
 	for _, route := range listing.Routes {
 		shown[route.Name] = true
 		e := t.entry(route)
-		_, exists := e.state()
-		switch {
+		switch known := e.finished() && e.Same(route); {
 		case !settled(e):
-		case exists && e.Same(route) && e.ID != 0 && route.ID != e.ID && cluster.Precedes(cloud.Operation{Started: route.Created}, e.Route):
+		case known && e.ID != 0 && route.ID != e.ID && cluster.Precedes(cloud.Operation{Started: route.Created}, e.Route):
 			// A stale list shows an earlier route of the name, whose delete the log may yet tell of.
-		case exists && e.Same(route):
+		case known:
 			t.describe(e, route, now)
 		case e.phase == Absent && t.faraway(e):
 			e.touched = now
@@ -158,8 +156,8 @@ func (t *Table) Compare(listing cloud.Listing, now time.Time) (differs bool) {
 		}
 	}
 	for name, e := range t.entries {
-		switch _, exists := e.state(); {
-		case shown[name] || !exists || !settled(e):
+		switch {
+		case shown[name] || !e.finished() || !settled(e):
 		case t.faraway(e):
 			t.move(e, gone, now)
 		default:
@@ -168,6 +166,13 @@ func (t *Table) Compare(listing cloud.Listing, now time.Time) (differs bool) {
 		}
 	}
 	return differs
+}
+
+// finished reports whether a list should show the route: a write that has failed, or
+// got no answer, is presumed to have had no effect.
+func (e *entry) finished() bool {
+	state, exists := e.state()
+	return exists && state == plan.Finished
 }
 
 // reserve replaces the names that other people's routes have.

@@ -66,6 +66,9 @@ func (t *Table) follow(e *entry, op cloud.Operation, now time.Time) {
 		t.emit(Effect{Kind: ReplayDropped, Route: e.Route})
 	}
 	e.action, e.request, e.operation = op.Action, op.RequestID, op.ID
+	if op.Action == cloud.Create && e.origin == existed && !e.Created.IsZero() && !cluster.Made(op, e.Route) {
+		e.action = "" // it will fail on the name, unless the route has gone unseen
+	}
 	t.move(e, begun, now)
 	t.emit(Effect{Kind: Follow, Route: e.Route, Operation: op})
 }
@@ -82,6 +85,9 @@ func (t *Table) Ended(op cloud.Operation, err error, now time.Time) {
 		e.touched, e.audit = time.Time{}, audit{due: now, listable: true}
 		t.move(e, doubted, now)
 	default:
+		if cloud.KindOf(err) == cloud.NotFound {
+			e.touched = now // an operation that cannot be found was not seen to end
+		}
 		e.audit = audit{due: now.Add(t.config.ReadRetry.Initial)}
 		t.move(e, doubted, now)
 	}
