@@ -27,6 +27,7 @@ func (r Rules) Decide(in Input) Plan {
 	held := chooseHolders(contenders)
 
 	var plan Plan
+	plan.Verdicts = slices.Grow(plan.Verdicts, len(contenders))
 	for i := range in.Routes {
 		route := &in.Routes[i]
 		waiting := noteObstacle(route, held)

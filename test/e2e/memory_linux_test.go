@@ -75,7 +75,8 @@ func BenchmarkFootprint(b *testing.B) {
 	}
 }
 
-// measureMemory returns the peak, and reports the figures on the way to it.
+// measureMemory returns the peak, and logs the figures on the way to it: a benchmark
+// that misses its target prints no metrics.
 func measureMemory(b *testing.B, w *world, nodes int) float64 {
 	for i := range nodes {
 		if size := w.register(realistic(w.newNode(i))).Size(); size < fullSize {
@@ -87,23 +88,22 @@ func measureMemory(b *testing.B, w *world, nodes int) float64 {
 		"--route-write-qps=100", "--route-write-burst=100", "--kube-api-qps=200", "--kube-api-burst=200",
 	})...)
 	c.WaitForLog(b, logWorking)
-	b.ReportMetric(memoryOf(c, "VmHWM"), "listed-peak-MiB")
+	listed := memoryOf(c, "VmHWM")
 
 	// Each thousand within the usual patience, however many there are.
 	for want := 1000; want <= nodes; want += 1000 {
 		testenv.Eventually(b, fmt.Sprint(want, " Nodes to be ready"), func() error { return c.checkReady(w.cluster.AdminToken, want) })
 	}
 	w.waitRouted(nodesUpTo(nodes)...)
-	b.ReportMetric(memoryOf(c, "VmHWM"), "routed-peak-MiB")
+	routed := memoryOf(c, "VmHWM")
 
 	for i := range nodes {
 		w.heartbeat(i)
 	}
 	w.putOrphanRoute(nodes)
 	w.waitNoRoute(nodes)
-	b.ReportMetric(memoryOf(c, "RssAnon"), "final-anon-MiB")
-	b.ReportMetric(memoryOf(c, "RssFile"), "final-program-MiB")
-	b.ReportMetric(cpuOf(c).Seconds(), "cpu-s")
+	b.Logf("peak until listed %.0f MiB, until routed %.0f; at the end %.0f of program and %.0f besides; CPU %v",
+		listed, routed, memoryOf(c, "RssFile"), memoryOf(c, "RssAnon"), cpuOf(c))
 	peak := memoryOf(c, "VmHWM")
 	c.terminate()
 	if routes, deletes := len(w.cloud.Routes()), len(w.calls(fakegce.RoutesDelete)); routes != nodes || deletes != 1 {

@@ -157,6 +157,9 @@ func (s *Set) LookedUp(asked cloud.Node, found cloud.Found, own bool, now time.T
 func (s *Set) Claims(object *v1.Node) []plan.Claim {
 	spec := new(s.config.Rules.Node(object, s.config.Target))
 	if n := s.byName[spec.Name]; n != nil && n.UID() == spec.UID {
+		if sameWord(spec, n.described) {
+			spec = n.described // so that a sweep holds no second copy of the cluster
+		}
 		spec = n.lookup.after(n.described, spec).apply(spec)
 	}
 	return spec.Claims()

@@ -218,3 +218,15 @@ func TestStallIsToldOnlyToThoseThatWentThroughItAndWithdrawnAfterwards(t *testin
 		t.Errorf("afterwards it is to have %+v", got)
 	}
 }
+
+func TestAFreshNodeIsCopiedOnlyIfItsWordHasChanged(t *testing.T) {
+	b := newBench(none)
+	fresh := b.object.DeepCopy()
+	if claims := b.Claims(fresh); len(claims) != 1 || claims[0].Node != b.node().Spec() {
+		t.Errorf("unchanged, it has the claims %+v, want one of the Node that is known", claims)
+	}
+	fresh.Spec.ProviderID = "another"
+	if claims := b.Claims(fresh); len(claims) != 1 || claims[0].Node.Target.VM != "another" {
+		t.Errorf("changed, it has the claims %+v, want one for its new VM", claims)
+	}
+}

@@ -71,7 +71,8 @@ func (s Sweep) Suspected(rules plan.Rules) (suspected, outside map[string]bool) 
 // Ballots returns the routes for the brake to count. Those that we are still
 // creating have no say. One in a disputed range counts as unwanted, since the Nodes
 // of a wrong cluster would dispute many.
-func (s Sweep) Ballots(unwanted, outside map[string]bool, disputed map[netip.Prefix]bool) (ballots []cluster.Ballot) {
+func (s Sweep) Ballots(unwanted, outside map[string]bool, disputed map[netip.Prefix]bool) []cluster.Ballot {
+	ballots := make([]cluster.Ballot, 0, len(s.Input.Routes))
 	for _, route := range s.Input.Routes {
 		if then := s.entries[route.Name]; !outside[route.Name] && route.State != plan.Creating {
 			ballots = append(ballots, cluster.Ballot{Route: route.Route, Tenure: then.tenure, Unwanted: unwanted[route.Name] || disputed[route.Range], Held: then.proof.held})
