@@ -57,8 +57,9 @@ func (m *member) servedBy(route fakegce.Route) bool {
 type knownRoute struct {
 	fakegce.Route
 	operation string // the last that changed it
-	// accepted is the time of its insert, and deleteEnded that of its last failed delete.
-	accepted, deleteEnded time.Time
+	// accepted is the time of its insert, deleteBegan that of its last delete, and
+	// deleteEnded when the last one failed.
+	accepted, deleteBegan, deleteEnded time.Time
 	// planted is set while the controller cannot be expected to know of the route.
 	planted bool
 	// vouched is set once the controller must know that the route is finished.
@@ -154,7 +155,7 @@ func (r *referee) started(caller string, behavior fakegce.Behavior) {
 			route.placeless = time.Time{}
 			if route.mayBeUnlisted(behavior) {
 				r.unlisted = append(r.unlisted, route)
-				if time.Since(route.accepted) < behavior.OperationListLag {
+				if time.Since(latest(route.accepted, route.deleteBegan)) < behavior.OperationListLag {
 					route.hiddenUntil = time.Now().Add(2 * listLag)
 					r.outOfSight(route)
 				}
@@ -345,7 +346,7 @@ func (r *referee) routeChanged(event fakegce.Event) {
 		if route.State == fakegce.Absent || known == nil {
 			return
 		}
-		if posthumous {
+		if known.deleteBegan = event.Time; posthumous {
 			r.vanished = append(r.vanished, route)
 			break
 		}
