@@ -64,7 +64,9 @@ func (c *Controller) heard(ctx context.Context, event func(now time.Time)) {
 	c.do(func(now time.Time) {
 		if ctx.Err() == nil {
 			event(now)
-			c.table.CaughtUp(now)
+			if c.table.CaughtUp(now); c.reads.blind == nil {
+				c.table.HeardAll()
+			}
 		}
 	})
 }

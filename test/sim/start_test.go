@@ -236,3 +236,22 @@ func TestInheritedOperationThatCannotBeFoundIsNotTakenToHaveEnded(t *testing.T) 
 		equal(w, "operations", w.acceptedWrites(), 1)
 	})
 }
+
+// The referee objects to a Node that is ready while another route covers its range.
+func TestPredecessorsOperationIsWaitedForThoughTheLogShowsItLate(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.inherit(0, 1)
+		w.listOperationsLate()
+		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.UnlistDeleting = true })
+		w.operationsTake(40 * time.Second)
+		w.settle()
+		w.leave("node-0")
+		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+		w.pass(time.Second)
+		w.operationsTake(25 * time.Second)
+		w.restart()
+		w.pass(time.Second)
+		w.setFault(fakegce.Times(1, fakegce.Fault{Err: fakegce.BackendError()}, fakegce.OperationsList))
+		w.allReadyWithin(45 * time.Second)
+	})
+}

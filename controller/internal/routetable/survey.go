@@ -15,11 +15,13 @@ type start struct {
 	// behind is set until the operations have been read again, late enough to show
 	// our predecessor's last, and busy if it was at work.
 	behind, busy bool
+	// unheard outlasts behind for as long as that read keeps failing.
+	unheard bool
 }
 
 // Start fills the table.
 func (t *Table) Start(state cluster.Cloud, now time.Time) {
-	t.start = start{holdEnd: now.Add(t.config.Hold), behind: true}
+	t.start = start{holdEnd: now.Add(t.config.Hold), behind: true, unheard: true}
 	t.reserve(state.Reserved, now)
 	for _, route := range state.Routes {
 		e := t.entry(route)
@@ -41,6 +43,9 @@ func (t *Table) CaughtUp(now time.Time) {
 		t.replanWaiting(now)
 	}
 }
+
+// HeardAll says that a later operation is none of our predecessor's.
+func (t *Table) HeardAll() { t.start.unheard = false }
 
 // Uncharted says what routes that we know too little of could be doing to any range.
 type Uncharted struct {
@@ -88,7 +93,7 @@ func (t *Table) Heard(op cloud.Operation, now time.Time) {
 		return
 	}
 	if t.blame(e, op); listed == nil {
-		if t.appeared(e); t.start.behind {
+		if t.appeared(e); t.start.behind || t.start.unheard && now.Before(t.start.holdEnd) {
 			t.unplaced[e] = struct{}{}
 		}
 	}
