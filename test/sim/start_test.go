@@ -47,18 +47,25 @@ func TestRestartDuringAWriteWhateverTheClocksSay(t *testing.T) {
 	}
 }
 
+// handOnAnUnlistedRoutesRange leaves no controller running, a route too new for the
+// list, and its range with the Node "heir".
+func (w *world) handOnAnUnlistedRoutesRange() {
+	w.t.Helper()
+	w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
+	w.settle()
+	w.joinNodes(0, 1)
+	w.allReadyWithin(10 * time.Second)
+	w.stop()
+	w.leave("node-0")
+	w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+}
+
 func TestRestartWithAStaleRouteListWhateverTheClocksSay(t *testing.T) {
 	for _, skew := range []time.Duration{-time.Hour, 0, time.Hour} {
 		t.Run(fmt.Sprint("the cloud's is off by ", skew), func(t *testing.T) {
 			simulate(t, func(w *world) {
 				w.skewCloudClock(skew)
-				w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
-				w.settle()
-				w.joinNodes(0, 1)
-				w.allReadyWithin(10 * time.Second)
-				w.stop()
-				w.leave("node-0")
-				w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+				w.handOnAnUnlistedRoutesRange()
 				w.start()
 				w.allReadyWithin(20 * time.Second)
 				equal(w, "routes", len(w.cloud.Routes()), 1)
@@ -86,14 +93,8 @@ func TestRestartAfterAFailedDeleteThatTheListStillLeavesOut(t *testing.T) {
 
 func TestRestartWithAStaleRouteListInABusyProject(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
-		w.settle()
-		w.joinNodes(0, 1)
-		w.allReadyWithin(10 * time.Second)
-		w.stop()
+		w.handOnAnUnlistedRoutesRange()
 		w.cloud.AddForeignOperations(2000)
-		w.leave("node-0")
-		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
 		w.start()
 		w.allReadyWithin(20 * time.Second)
 		equal(w, "routes", len(w.cloud.Routes()), 1)
@@ -102,13 +103,7 @@ func TestRestartWithAStaleRouteListInABusyProject(t *testing.T) {
 
 func TestRestartJustBeforeTheReadQuotaIsBackDoesNotGoBlind(t *testing.T) {
 	simulate(t, func(w *world) {
-		w.cloud.Update(func(c *fakegce.Config) { c.Behavior.RouteListLag = 45 * time.Second })
-		w.settle()
-		w.joinNodes(0, 1)
-		w.allReadyWithin(10 * time.Second)
-		w.stop()
-		w.leave("node-0")
-		w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+		w.handOnAnUnlistedRoutesRange()
 		w.setFault(fakegce.Times(1, fakegce.Fault{Err: fakegce.RateLimited(fakegce.GlobalReads, 1500)}, fakegce.OperationsList))
 		w.start()
 		w.within(20*time.Second, "the heir is ready", func() bool {
