@@ -283,6 +283,9 @@ const maxTextLength = 400
 // tidy makes one short line of text from outside.
 func tidy(text string) string {
 	cut := len(text) > maxTextLength
+	if !cut && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return text // as is the principal of each operation, at each poll
+	}
 	words := strings.FieldsFunc(strings.ToValidUTF8(text[:min(len(text), maxTextLength)], ""), func(r rune) bool {
 		return unicode.IsSpace(r) || unicode.IsControl(r)
 	})

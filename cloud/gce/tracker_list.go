@@ -46,7 +46,7 @@ func (t *tracker) sent(op cloud.Operation) bool {
 	t.log.Sent(op, time.Now())
 	t.sentSinceRead = true
 	// The first writes show the cloud's time, and that a burst has begun.
-	return t.log.Unshown() <= few+1 || t.list.broken()
+	return t.log.Beginning(few+1, time.Now()) || t.list.broken()
 }
 
 func (t *tracker) cloudTime() time.Time {

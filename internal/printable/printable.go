@@ -13,6 +13,7 @@ import (
 // else is invisible, as Go would in a string. Doing so twice changes nothing.
 func Line(text string) string {
 	var line strings.Builder
+	line.Grow(len(text))
 	for _, r := range text { // a byte that is not UTF-8 becomes U+FFFD
 		if unicode.IsGraphic(r) {
 			line.WriteRune(r)

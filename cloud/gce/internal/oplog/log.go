@@ -132,9 +132,10 @@ type outbox struct {
 	// An ID stays for at least one period, and at most two.
 	ids, olderIDs map[string]bool
 	periodStart   time.Time
-	// unshown counts those sent since the log last showed one, from unshownSince on.
-	unshown      int
-	unshownSince time.Time
+	// unshown counts those sent since the log last showed one at shownAt, from
+	// unshownSince on.
+	unshown               int
+	shownAt, unshownSince time.Time
 }
 
 func (o *outbox) add(id string, now time.Time, period time.Duration) {
@@ -148,13 +149,13 @@ func (o *outbox) add(id string, now time.Time, period time.Duration) {
 }
 
 // listed reports whether an operation is ours, and then forgets it.
-func (o *outbox) listed(id string) bool {
+func (o *outbox) listed(id string, now time.Time) bool {
 	if !o.ids[id] && !o.olderIDs[id] {
 		return false
 	}
 	delete(o.ids, id)
 	delete(o.olderIDs, id)
-	o.unshown = 0
+	o.unshown, o.shownAt = 0, now
 	return true
 }
 

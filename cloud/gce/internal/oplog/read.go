@@ -120,7 +120,7 @@ func (r *Read) startAfresh() {
 	}
 	for _, e := range slices.Backward(r.entries) {
 		if l.byID[e.ID] == nil {
-			l.add(e)
+			r.record(e)
 		}
 	}
 	l.sort()
@@ -151,7 +151,7 @@ func (r *Read) catchUp() {
 
 	due := l.reached.Add(-l.lag())
 	for _, e := range slices.Backward(arrivals) {
-		r.arrived(l.add(e))
+		r.arrived(r.record(e))
 		if e.Started.Before(due) { // others may be as late, and lie beyond the pages read
 			r.leaveGap()
 			l.lateBy, l.lateAt = max(l.lateBy, min(l.reached.Sub(e.Started), l.minute)), r.began
@@ -204,8 +204,9 @@ func (r *Read) dropDeleted(listed map[string]bool) {
 
 func (r *Read) leaveGap() { r.log.gap, r.log.routesChangedAt = true, r.began }
 
-func (l *Log) add(e Entry) *record {
-	added := &record{Entry: e, sent: l.outbox.listed(e.ID)}
+func (r *Read) record(e Entry) *record {
+	l := r.log
+	added := &record{Entry: e, sent: l.outbox.listed(e.ID, r.began)}
 	l.records, l.byID[e.ID] = append(l.records, added), added
 	return added
 }

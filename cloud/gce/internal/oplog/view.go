@@ -28,5 +28,7 @@ func (l *Log) Activity(now time.Time) share.Activity {
 	return activity
 }
 
-// Unshown counts the operations that we have sent since the log last showed one.
-func (l *Log) Unshown() int { return l.outbox.unshown }
+// Beginning reports whether we have sent at most so many operations since a pause.
+func (l *Log) Beginning(most int, now time.Time) bool {
+	return l.outbox.unshown <= most && now.Sub(l.outbox.shownAt) > l.minute/12
+}

@@ -71,11 +71,11 @@ func countOurs(writes []Write) (ours int) {
 // BusiestMinute returns the most writes in one of the fixed minutes that the
 // quota is counted in. No limit can be less.
 func (a Activity) BusiestMinute(minute time.Duration) (most int) {
-	var start time.Time
+	var end time.Time
 	count := 0
 	for _, w := range a.Writes {
-		if at := w.At.Truncate(minute); !at.Equal(start) {
-			start, count = at, 0
+		if !w.At.Before(end) {
+			end, count = w.At.Truncate(minute).Add(minute), 0
 		}
 		count++
 		most = max(most, count)
