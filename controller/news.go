@@ -17,7 +17,7 @@ func (c *Controller) sight(blind error, now time.Time) {
 		c.run.log.Info("Operations can be listed again")
 	}
 	if c.reads.blind = blind; blind != nil {
-		c.table.CaughtUp(now)
+		c.table.CaughtUp(blind, now)
 		c.logBroken(now)
 	}
 }
@@ -64,9 +64,7 @@ func (c *Controller) heard(ctx context.Context, event func(now time.Time)) {
 	c.do(func(now time.Time) {
 		if ctx.Err() == nil {
 			event(now)
-			if c.table.CaughtUp(now); c.reads.blind == nil {
-				c.table.HeardAll()
-			}
+			c.table.CaughtUp(c.reads.blind, now)
 		}
 	})
 }

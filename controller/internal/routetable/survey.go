@@ -12,16 +12,23 @@ import (
 type start struct {
 	// holdEnd is when we stop waiting for operations whose range cannot be learnt.
 	holdEnd time.Time
-	// behind is set until the operations have been read again, late enough to show
-	// our predecessor's last, and busy if it was at work.
-	behind, busy bool
-	// unheard outlasts behind for as long as that read keeps failing.
-	unheard bool
+	// busy is set if our predecessor was at work.
+	busy     bool
+	handover handover
 }
+
+// handover is how much we know of our predecessor's last operations. It only grows.
+type handover int
+
+const (
+	behind  handover = iota // they may not be listed yet
+	unheard                 // the operations cannot be read, so we go on without them
+	heard                   // any later operation is somebody else's
+)
 
 // Start fills the table.
 func (t *Table) Start(state cluster.Cloud, now time.Time) {
-	t.start = start{holdEnd: now.Add(t.config.Hold), behind: true, unheard: true}
+	t.start = start{holdEnd: now.Add(t.config.Hold)}
 	t.reserve(state.Reserved, now)
 	for _, route := range state.Routes {
 		e := t.entry(route)
@@ -36,16 +43,17 @@ func (t *Table) Start(state cluster.Cloud, now time.Time) {
 	t.replanWaiting(t.start.holdEnd)
 }
 
-// CaughtUp says that the operations have been read again, or cannot be.
-func (t *Table) CaughtUp(now time.Time) {
-	if t.start.behind {
-		t.start.behind = false
+// CaughtUp says that the operations have been read again, late enough to show our
+// predecessor's last, or else why they cannot be.
+func (t *Table) CaughtUp(blind error, now time.Time) {
+	if t.start.handover == behind {
+		t.start.handover = unheard
 		t.replanWaiting(now)
 	}
+	if blind == nil {
+		t.start.handover = heard
+	}
 }
-
-// HeardAll says that a later operation is none of our predecessor's.
-func (t *Table) HeardAll() { t.start.unheard = false }
 
 // Uncharted says what routes that we know too little of could be doing to any range.
 type Uncharted struct {
@@ -56,7 +64,7 @@ type Uncharted struct {
 
 // Uncharted returns the zero value once the start is over.
 func (t *Table) Uncharted(now time.Time) (u Uncharted) {
-	if u.MayCover = t.start.behind; now.Before(t.start.holdEnd) {
+	if u.MayCover = t.start.handover == behind; now.Before(t.start.holdEnd) {
 		for e := range t.unplaced {
 			u = Uncharted{MayCover: true, MayServe: u.MayServe || e.phase != Writing}
 		}
@@ -66,7 +74,7 @@ func (t *Table) Uncharted(now time.Time) (u Uncharted) {
 
 // CreatesHeldUntil returns the latest end of the wait for those routes.
 func (t *Table) CreatesHeldUntil() time.Time {
-	if len(t.unplaced) > 0 || t.start.behind && t.start.busy {
+	if len(t.unplaced) > 0 || t.start.handover == behind && t.start.busy {
 		return t.start.holdEnd
 	}
 	return time.Time{}
@@ -74,7 +82,7 @@ func (t *Table) CreatesHeldUntil() time.Time {
 
 // appeared notes that a route is not our predecessor's, if there has been time to tell.
 func (t *Table) appeared(e *entry) {
-	if !t.start.behind {
+	if t.start.handover != behind {
 		e.origin = stranger
 	}
 }
@@ -93,7 +101,7 @@ func (t *Table) Heard(op cloud.Operation, now time.Time) {
 		return
 	}
 	if t.blame(e, op); listed == nil {
-		if t.appeared(e); t.start.behind || t.start.unheard && now.Before(t.start.holdEnd) {
+		if t.appeared(e); t.start.handover == behind || t.start.handover == unheard && now.Before(t.start.holdEnd) {
 			t.unplaced[e] = struct{}{}
 		}
 	}

@@ -49,7 +49,7 @@ type bench struct {
 func started(t testing.TB, routes ...cloud.Route) *bench {
 	b := starting(t, cluster.Cloud{Listing: cloud.Listing{Routes: routes}})
 	b.now = b.now.Add(time.Hour)
-	b.CaughtUp(b.now)
+	b.CaughtUp(nil, b.now)
 	b.Effects()
 	return b
 }
@@ -264,7 +264,7 @@ func TestListRaisesADoubtUnlessItOverlapsOurWrite(t *testing.T) {
 func TestOperationOfUnknownRangeHoldsCreatesUntilItsNodeIsFound(t *testing.T) {
 	running := cloud.Operation{ID: "op", Action: cloud.Create, RouteName: "a-0"}
 	b := starting(t, cluster.Cloud{Operations: cluster.Operations{Latest: map[string]cloud.Operation{"a-0": running}}})
-	b.CaughtUp(b.now)
+	b.CaughtUp(nil, b.now)
 	if got := b.CreatesHeldUntil().Sub(b.now); got != hold || !b.Uncharted(b.now).MayCover {
 		t.Fatalf("creates are held for %v", got)
 	}
