@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +37,10 @@ type attempt struct {
 	job    schedule.Job
 	ticket *retry.Ticket
 	// left is when it had its token and was still wanted, or zero.
-	left  time.Time
-	stage retry.Stage
-	op    cloud.Operation
+	began, left  time.Time
+	stopWatching func()
+	stage        retry.Stage
+	op           cloud.Operation
 }
 
 func (c *Controller) perform(ctx context.Context, a *attempt) {
@@ -47,21 +49,25 @@ func (c *Controller) perform(ctx context.Context, a *attempt) {
 		c.do(func(now time.Time) { err = c.clearToSend(a, now) })
 		return err
 	}
-	began, stopWatching := time.Now(), c.watch(a.write)
+	a.began, a.stopWatching = time.Now(), c.watch(a.write)
 	op, err := c.options.Provider.Send(ctx, request)
-	if err == nil {
-		c.do(func(now time.Time) {
-			a.op, a.stage = op, retry.InOperation
-			c.table.Accepted(op, a.Route.Name)
-			c.retries.Passed(a.ticket, retry.OnRequest, now)
-		})
-		err = c.options.Provider.Wait(ctx, op)
+	if err != nil {
+		c.finish(ctx, a, err)
+		return
 	}
 	c.do(func(now time.Time) {
-		if stopWatching(); a.left.IsZero() {
+		a.op, a.stage = op, retry.InOperation
+		c.table.Accepted(op, a.Route.Name)
+		c.retries.Passed(a.ticket, retry.OnRequest, now)
+	})
+	// The request has grown this goroutine's stack, which thousands of waits would keep.
+	c.run.spawn(func(ctx context.Context) { c.finish(ctx, a, c.options.Provider.Wait(ctx, op)) })
+}
+
+func (c *Controller) finish(ctx context.Context, a *attempt, err error) {
+	c.do(func(now time.Time) {
+		if a.stopWatching(); a.left.IsZero() {
 			c.writes.unsent--
-		} else {
-			began = a.left
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -70,10 +76,10 @@ func (c *Controller) perform(ctx context.Context, a *attempt) {
 			c.retries.Unused(a.ticket, now)
 			c.writes.backlog.Push(a.job, true)
 		case err != nil:
-			c.logWrite(a, now.Sub(began), err)
+			c.logWrite(a, now.Sub(cmp.Or(a.left, a.began)), err)
 			c.failed(a, cloud.AsError(err), now)
 		default:
-			c.logWrite(a, now.Sub(began), nil)
+			c.logWrite(a, now.Sub(cmp.Or(a.left, a.began)), nil)
 			c.tally.written++
 			c.table.Succeeded(a.Route.Name, now)
 			c.retries.Passed(a.ticket, retry.InOperation, now)
@@ -165,13 +171,12 @@ func (c *Controller) follow(route cloud.Route, op cloud.Operation, now time.Time
 
 // watch frees the slot of an operation that takes too long. Stop needs the lock.
 func (c *Controller) watch(w *write) (stop func()) {
-	stopped := false
 	timer := time.AfterFunc(c.options.OperationTimeout, func() {
 		c.do(func(time.Time) {
-			route, _ := c.table.Route(w.Route.Name)
-			if stopped || c.table.Phase(route.Name) != routetable.Writing {
+			if w == nil || c.table.Phase(w.Route.Name) != routetable.Writing {
 				return
 			}
+			route, _ := c.table.Route(w.Route.Name)
 			err := &cloud.Error{Kind: cloud.Transient, Message: fmt.Sprintf("the operation is still running after --route-operation-timeout (%v)", c.options.OperationTimeout)}
 			c.run.log.Error(err, "Freeing the slot of an operation, but still following it", describe(w.step)...)
 			c.releaseSlot(w)
@@ -179,7 +184,7 @@ func (c *Controller) watch(w *write) (stop func()) {
 			c.run.ranges.Add(route.Range)
 		})
 	})
-	return func() { stopped = true; timer.Stop() }
+	return func() { w = nil; timer.Stop() } // a stopped timer may be kept for long
 }
 
 // logWrite logs the one line of an attempt, and counts it.

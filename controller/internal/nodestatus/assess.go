@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
@@ -88,7 +89,7 @@ func (s *Set) Refresh(n *Node, c Circumstances, now time.Time) {
 		s.emit(Effect{Kind: Readied, Node: n, At: n.waitingSince})
 	}
 	if s.setWaiting(n, st.state.unready(), now); !st.state.unready() {
-		n.lackedRoute, n.finding = false, cause.Cause{}
+		n.lackedRoute, n.finding = false, nil
 		delete(s.spared, n)
 	}
 	if st.state == NoVM {
@@ -135,8 +136,8 @@ func (s *Set) assess(n *Node, worst plan.Verdict, c Circumstances) status {
 			st.state = Waiting
 		}
 		// Before the routes are known, any Node may be working, unless it is marked already.
-		if !s.started && n.condition.noRouteCreated() && n.finding.Kind != "" {
-			st.wanted = noRouteCreated(n.finding)
+		if !s.started && n.condition.noRouteCreated() && n.Finding().Kind != "" {
+			st.wanted = noRouteCreated(n.Finding())
 		}
 		return st
 	case worst.Standing == plan.Routed && (n.Available() || s.config.DryRun):
@@ -208,17 +209,17 @@ func explain(n *Node, v plan.Verdict, c Circumstances) status {
 	case c.Obstacle != nil && !c.UnderWay:
 		st.state, why = Failing, cause.OfError(v.Range, inTheWay, c.Obstacle)
 	}
-	waiting := cause.OfVerdict(plan.Verdict{Claim: v.Claim, Standing: plan.Pending})
-	switch f := n.finding; {
+	waiting := func() cause.Cause { return cause.OfVerdict(plan.Verdict{Claim: v.Claim, Standing: plan.Pending}) }
+	switch f := n.Finding(); {
 	case f.Kind == cause.CheckFailed, f.Kind == cause.Stalled && why.Kind == "" && !c.Queued:
-		why = cause.Cause{Kind: f.Kind, Subject: v.Range, Message: cmp.Or(why, waiting).Message + ". " + f.Message, Remedy: cmp.Or(f.Remedy, why.Remedy)}
+		why = cause.Cause{Kind: f.Kind, Subject: v.Range, Message: cmp.Or(why, waiting()).Message + ". " + f.Message, Remedy: cmp.Or(f.Remedy, why.Remedy)}
 	case why.Kind != "":
 	case n.condition.noRouteCreated() && (c.UnderWay || !n.patch.written) && !n.condition.tellsOfStall():
 		// To say "waiting" is not worth a patch if the wait is about to end, or if
 		// whoever ran before us has said it in other words.
 		return st
 	default:
-		why = waiting
+		why = waiting()
 	}
 	st.wanted = noRouteCreated(why)
 	return st
@@ -228,12 +229,12 @@ func explain(n *Node, v plan.Verdict, c Circumstances) status {
 // have found about each, which may be nothing.
 func (s *Set) Diagnosed(finding func(name string) cause.Cause, before time.Time) {
 	for n := range s.Unready() {
-		if f := finding(n.Name()); f != n.finding && !n.waitingSince.After(before) {
-			n.finding = f
+		if f := finding(n.Name()); f != n.Finding() && !n.waitingSince.After(before) {
+			n.finding = &f
 			s.emit(Effect{Kind: Refresh, Node: n})
 		}
 	}
 }
 
 // Finding returns what the Node has been told of a stall.
-func (n *Node) Finding() cause.Cause { return n.finding }
+func (n *Node) Finding() cause.Cause { return ptr.Deref(n.finding, cause.Cause{}) }

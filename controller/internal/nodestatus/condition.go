@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/routepace/routepace/internal/cause"
@@ -76,8 +75,8 @@ func (c Change) JSON(now time.Time) ([]byte, error) {
 		Status             v1.ConditionStatus   `json:"status,omitempty"`
 		Reason             string               `json:"reason,omitempty"`
 		Message            string               `json:"message,omitempty"`
-		LastHeartbeatTime  metav1.Time          `json:"lastHeartbeatTime,omitzero"`
-		LastTransitionTime metav1.Time          `json:"lastTransitionTime,omitzero"`
+		LastHeartbeatTime  string               `json:"lastHeartbeatTime,omitempty"`
+		LastTransitionTime string               `json:"lastTransitionTime,omitempty"`
 	}
 	var patch struct {
 		Metadata struct {
@@ -88,7 +87,7 @@ func (c Change) JSON(now time.Time) ([]byte, error) {
 			Conditions [1]wireCondition `json:"conditions"`
 		} `json:"status"`
 	}
-	wire := wireCondition{Type: v1.NodeNetworkUnavailable, Status: c.to.status, Reason: c.to.reason, Message: c.to.message, LastHeartbeatTime: metav1.NewTime(now)}
+	wire := wireCondition{Type: v1.NodeNetworkUnavailable, Status: c.to.status, Reason: c.to.reason, Message: c.to.message, LastHeartbeatTime: now.UTC().Format(time.RFC3339)}
 	if c.to == noCondition {
 		wire = wireCondition{Type: wire.Type, Directive: "delete"}
 	} else if c.from.status != c.to.status {

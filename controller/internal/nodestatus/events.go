@@ -26,7 +26,7 @@ const (
 // warnAbout sends the events that a Node's status calls for.
 func (s *Set) warnAbout(n *Node, st status) {
 	switch fault := st.fault.String(); {
-	case n.lookup.trust == distrusted && n.lookup.found.Err != nil:
+	case n.lookup.trust == distrusted && n.lookup.found != nil && n.lookup.found.Err != nil:
 		s.Warn(n, Misdescribed, fmt.Sprintf("The Node's route stays as it is, because the next hop that the Node names is not confirmed: %v", n.lookup.found.Err))
 	case fault == "" && st.state != Ready:
 		// Between two attempts, or not yet planned: the last fault may be back.

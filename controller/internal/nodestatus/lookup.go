@@ -27,23 +27,23 @@ const (
 
 // lookup is the search for a Node's VM.
 type lookup struct {
-	trust    trust
-	answered bool
-	found    cloud.Found
+	trust trust
+	found *cloud.Found // nil until there is an answer
 
 	failures int
-	// The next attempt is made at due, or from early on if others' are: retries
+	// The next attempt is made at due, or up to leeway sooner if others' are: retries
 	// then drift together and share their lists.
-	early, due time.Time
+	due    time.Time
+	leeway time.Duration
 }
 
-func (l lookup) succeeded() bool { return l.answered && l.found.Err == nil }
+func (l lookup) succeeded() bool { return l.found != nil && l.found.Err == nil }
 
 // apply returns what the look-up makes of a Node's word.
 func (l lookup) apply(described *plan.Node) *plan.Node {
 	switch {
-	case l.succeeded(), l.answered && (l.trust == distrusted || described.NeedsLookup()):
-		return new(cluster.Resolve(*described, l.found))
+	case l.succeeded(), l.found != nil && (l.trust == distrusted || described.NeedsLookup()):
+		return new(cluster.Resolve(*described, *l.found))
 	case l.trust == distrusted:
 		return new(cluster.Resolve(*described, cloud.Found{Err: cloud.ErrNeedsLookup}))
 	}
@@ -52,9 +52,10 @@ func (l lookup) apply(described *plan.Node) *plan.Node {
 
 // after starts over when a Node's word changes, unless the VM that was found still fits.
 func (l lookup) after(old, current *plan.Node) lookup {
-	ips := current.InternalIPs()
-	fits := len(ips) == 0 || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return slices.Contains(l.found.Target.Addresses, ip) })
-	if old != nil && old.ProviderID == current.ProviderID && (slices.Equal(old.Addresses, current.Addresses) || l.succeeded() && fits) {
+	fits := func(ips []netip.Addr) bool {
+		return len(ips) == 0 || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return slices.Contains(l.found.Target.Addresses, ip) })
+	}
+	if old != nil && old.ProviderID == current.ProviderID && (slices.Equal(old.Addresses, current.Addresses) || l.succeeded() && fits(current.InternalIPs())) {
 		return l
 	}
 	return lookup{}
@@ -62,7 +63,7 @@ func (l lookup) after(old, current *plan.Node) lookup {
 
 func (s *Set) queueLookup(n *Node, now time.Time) {
 	l := &n.lookup
-	wanted := n.described.NeedsLookup() || l.trust == distrusted || l.trust == questioned && !l.answered
+	wanted := n.described.NeedsLookup() || l.trust == distrusted || l.trust == questioned && l.found == nil
 	wanted = wanted && s.config.CanLookUp && !l.succeeded() && !n.spec.Skipped
 	if s.unfound.include(n, wanted); wanted {
 		if l.due.Before(now) {
@@ -117,7 +118,7 @@ func (s *Set) LookupDue() time.Time { return s.lookupDue }
 func (s *Set) BeginLookups(now time.Time) (asked []cloud.Node) {
 	s.lookupDue = time.Time{}
 	for n := range s.unfound {
-		if n.lookup.early.After(now) {
+		if n.lookup.due.Sub(now) > n.lookup.leeway {
 			s.queueLookup(n, now)
 		} else {
 			asked = append(asked, n.described.Node)
@@ -141,15 +142,15 @@ func (s *Set) LookedUp(asked cloud.Node, found cloud.Found, own bool, now time.T
 	if own && found.Err != nil {
 		l.failures++
 		delay := s.config.Retry.Delay(l.failures)
-		l.early, l.due = now.Add(delay/2), now.Add(delay)
+		l.due, l.leeway = now.Add(delay), delay/2
 	}
 	// The first error of a kind stays, so that the Node's message is stable.
-	news := !l.answered || cloud.KindOf(l.found.Err) != cloud.KindOf(found.Err) || errors.Is(found.Err, cloud.ErrForeignNode)
+	news := l.found == nil || cloud.KindOf(l.found.Err) != cloud.KindOf(found.Err) || errors.Is(found.Err, cloud.ErrForeignNode)
 	if !news || l.trust == questioned && !own && cloud.KindOf(found.Err) != cloud.Denied {
 		s.queueLookup(n, now)
 		return
 	}
-	l.answered, l.found = true, found
+	l.found = &found
 	s.respecify(n, now)
 }
 

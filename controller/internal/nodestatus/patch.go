@@ -21,8 +21,8 @@ const (
 
 // patchState is the progress of a Node's condition towards the one we want.
 type patchState struct {
-	wanted  condition // zero if nothing is due
-	sending condition // zero unless a patch is under way
+	wanted  *condition // nil if nothing is due
+	sending *condition // nil unless a patch is under way
 	// written is set once this process has patched the Node, and withdrawn if its
 	// last patch removed our mark. A later one is then another controller's.
 	written, withdrawn bool
@@ -39,7 +39,7 @@ func (p *patchState) line() Line {
 	switch {
 	case p.failures > 0:
 		return RetryLine
-	case p.wanted == routeCreated:
+	case *p.wanted == routeCreated:
 		return ReadyLine
 	}
 	return MarkLine
@@ -52,12 +52,12 @@ func (s *Set) want(n *Node, wanted condition) {
 	if wanted.status != "" && wanted.status != p.lastStatus {
 		p.lastStatus, p.notBefore, p.undone, p.failures = wanted.status, time.Time{}, 0, 0
 	}
-	if p.wanted = wanted; wanted == n.condition || wanted == routeCreated && n.Available() || s.config.DryRun {
-		p.wanted = condition{}
+	met := wanted == condition{} || wanted == n.condition || wanted == routeCreated && n.Available()
+	if p.wanted = nil; !met && !s.config.DryRun {
+		p.wanted = new(wanted)
 	}
-	due := p.wanted != condition{}
-	s.unpatched.include(n, due || p.sending != condition{})
-	if due && p.sending == (condition{}) {
+	s.unpatched.include(n, p.wanted != nil || p.sending != nil)
+	if p.wanted != nil && p.sending == nil {
 		s.emit(Effect{Kind: Patch, Node: n, Line: p.line(), At: p.notBefore})
 	}
 }
@@ -67,7 +67,7 @@ func (s *Set) want(n *Node, wanted condition) {
 func (s *Set) conditionChanged(n *Node, now time.Time) {
 	s.emit(Effect{Kind: Refresh, Node: n})
 	p := &n.patch
-	if own := p.sending != (condition{}) && n.condition == p.sending; own || n.Available() && p.lastStatus == v1.ConditionFalse {
+	if own := p.sending != nil && n.condition == *p.sending; own || n.Available() && p.lastStatus == v1.ConditionFalse {
 		return
 	}
 	if now.Sub(p.lastUndone) > 2*s.config.Retry.Max {
@@ -89,7 +89,7 @@ func (s *Set) conditionChanged(n *Node, now time.Time) {
 // PatchDue reports whether a worker of the line is to patch the Node now.
 func (s *Set) PatchDue(n *Node, line Line, now time.Time) bool {
 	p := &n.patch
-	if !s.alive(n) || p.wanted == (condition{}) || p.sending != (condition{}) || p.line() != line {
+	if !s.alive(n) || p.wanted == nil || p.sending != nil || p.line() != line {
 		return false
 	}
 	if p.notBefore.After(now) {
@@ -106,8 +106,8 @@ func (s *Set) PatchDue(n *Node, line Line, now time.Time) bool {
 // exempt too: it is urgent, and new Nodes change often.
 func (s *Set) BeginPatch(n *Node, fresh bool) Change {
 	p := &n.patch
-	change := Change{uid: n.UID(), from: n.condition, to: p.wanted}
-	if p.wanted != routeCreated && !fresh && (n.condition != condition{} || n.Worst().MayWork()) {
+	change := Change{uid: n.UID(), from: n.condition, to: *p.wanted}
+	if change.to != routeCreated && !fresh && (n.condition != condition{} || n.Worst().MayWork()) {
 		change.version = n.version
 	}
 	p.sending = p.wanted
@@ -117,13 +117,13 @@ func (s *Set) BeginPatch(n *Node, fresh bool) Change {
 // Patched takes the Node that a patch has returned.
 func (s *Set) Patched(n *Node, result *v1.Node, now time.Time) {
 	p := &n.patch
-	p.failures, p.written, p.withdrawn = 0, true, p.sending == noCondition
+	p.failures, p.written, p.withdrawn = 0, true, *p.sending == noCondition
 	s.endPatch(n, result, now)
 }
 
 // Reread takes the Node as it was read after a patch had met a newer version.
 func (s *Set) Reread(n *Node, current *v1.Node, now time.Time) {
-	n.patch.sending = condition{}
+	n.patch.sending = nil
 	s.endPatch(n, current, now)
 }
 
@@ -140,6 +140,6 @@ func (s *Set) endPatch(n *Node, current *v1.Node, now time.Time) {
 	if s.alive(n) && current != nil && current.UID == n.UID() && !older(current.ResourceVersion, n.version) {
 		s.observe(n, current, now)
 	}
-	n.patch.sending = condition{}
+	n.patch.sending = nil
 	s.emit(Effect{Kind: Refresh, Node: n})
 }

@@ -88,8 +88,8 @@ type Node struct {
 	lackedRoute bool
 	// wasRouted is set once the Node has been seen with its routes, and so may have pods.
 	wasRouted bool
-	// finding is what the checks have said of its wait.
-	finding cause.Cause
+	// finding is what the checks have said of its wait, if they have run.
+	finding *cause.Cause
 	// warned holds the message of the last event of each reason.
 	warned map[Reason]string
 }

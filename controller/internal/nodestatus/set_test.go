@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
@@ -68,7 +69,7 @@ func (b *bench) judge(standing plan.Standing, c Circumstances) condition {
 		b.Judged(v)
 	}
 	b.Refresh(b.node(), c, b.now)
-	return b.node().patch.wanted
+	return ptr.Deref(b.node().patch.wanted, condition{})
 }
 
 func (b *bench) patch() Change {

@@ -9,7 +9,7 @@ import (
 )
 
 // Phase is where a route is in its life.
-type Phase int
+type Phase uint8
 
 // The phases.
 const (
@@ -20,7 +20,8 @@ const (
 	Listed
 	// Present means that the route is finished.
 	Present
-	// Writing means that a request is on its way, or an operation is running.
+	// Writing means that a request is on its way, or an operation is running. That
+	// has no action if it is someone's insert of a name that is taken.
 	Writing
 	// Unanswered means that a write may be running, and is to be replayed.
 	Unanswered
@@ -68,7 +69,7 @@ var transitions = map[Phase]map[event]Phase{
 func (p Phase) busy() bool { return p == Writing || p == Auditing }
 
 // origin is why a route is in the table.
-type origin int
+type origin uint8
 
 const (
 	expected origin = iota // we wrote it, or a Node or an operation points to it
@@ -85,18 +86,18 @@ type entry struct {
 	origin origin
 	// ourNode is set once the route is known to be for a Node of this cluster.
 	ourNode bool
-	tenure  cluster.Tenure
-	proof   proof
+	// overtaken is set if there was news during a busy phase, which spoils its result.
+	overtaken bool
+	tenure    cluster.Tenure
+	proof     proof
 
-	// action is that of the last write, until its effect is known. Request and
-	// operation identify it, so that it is no news when the log shows it.
+	// action is what the last write does to the route, until its effect is known.
+	// Request and operation identify it, so that it is no news when the log shows it.
 	action             cloud.Action
 	request, operation string
 	// touched is the last time at which the cloud may have accepted a write that
 	// we have not seen end.
 	touched time.Time
-	// overtaken is set if there was news during a busy phase, which spoils its result.
-	overtaken bool
 
 	audit audit
 }

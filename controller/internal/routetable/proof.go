@@ -11,8 +11,8 @@ import (
 // proof is the case for deleting a route. A Node that uses the route wipes it out.
 type proof struct {
 	nodeDeleted time.Time // when we saw its Node go
-	asked       bool      // the last sweep asked about it, so the next one is due anyway
 	until       time.Time // a fresh list of Nodes agreed, and counts until then
+	asked       bool      // the last sweep asked about it, so the next one is due anyway
 	held        bool      // by the brake
 }
 

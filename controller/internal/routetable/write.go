@@ -36,6 +36,7 @@ func (t *Table) Succeeded(name string, now time.Time) {
 		t.move(e, gone, now)
 		return
 	}
+	e.request = "" // of no use once an insert has ended, and kept for every route
 	t.move(e, confirmed, now)
 }
 

@@ -91,6 +91,9 @@ func (b *Backlog) Drop(name string) {
 		b.list(element.Value.(queued).Queue).Remove(element)
 		delete(b.byName, name)
 	}
+	if len(b.byName) == 0 {
+		b.byName = nil // a map never shrinks
+	}
 }
 
 // Start removes a job whose write has begun.
