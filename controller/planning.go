@@ -10,6 +10,7 @@ import (
 	"github.com/routepace/routepace/controller/internal/routetable"
 	"github.com/routepace/routepace/controller/internal/schedule"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cause"
 	"github.com/routepace/routepace/internal/cluster"
 )
 
@@ -162,9 +163,9 @@ func (c *Controller) refresh(n *nodestatus.Node, now time.Time) {
 func (c *Controller) circumstances(n *nodestatus.Node, now time.Time) nodestatus.Circumstances {
 	v, uncharted := n.Worst(), c.table.Uncharted(now)
 	action, route := cloud.Create, v.Route
-	if v.Standing == plan.Blocked || v.Standing == plan.Shared {
+	if name := cause.InTheWay(v); name != "" {
 		action = cloud.Delete
-		route, _ = c.table.Route(v.Other)
+		route, _ = c.table.Route(name)
 	}
 	phase := c.table.Phase(route.Name)
 	return nodestatus.Circumstances{

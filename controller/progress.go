@@ -10,6 +10,7 @@ import (
 	"github.com/routepace/routepace/controller/internal/retry"
 	"github.com/routepace/routepace/controller/internal/routetable"
 	"github.com/routepace/routepace/internal/cause"
+	"github.com/routepace/routepace/internal/cluster"
 	"github.com/routepace/routepace/ratelimit"
 )
 
@@ -75,7 +76,9 @@ func (c *Controller) reportProgress(ctx context.Context) {
 			c.run.log.Info("Routing nodes", "ready", line.Ready, "total", line.Total, "nodesPerSecond", line.PerSecond, "timeLeft", line.TimeLeft,
 				"operations", s.InUse, "queuedWrites", s.Queued, "limit", string(line.Limit), "detail", line.Detail)
 			if line.Stalled {
-				described := c.describeCluster()
+				described := cluster.Describe(nodestatus.Specs(c.nodes.All()))
+				// Before the provider has connected, we have not looked at the Nodes.
+				described.CIDRs, described.NodesUnknown = c.options.Rules.ClusterCIDRs, s.Nodes.All == 0 && !s.Started
 				c.run.spawn(func(ctx context.Context) { c.diagnose(ctx, described, progress) })
 			}
 		})
@@ -83,10 +86,10 @@ func (c *Controller) reportProgress(ctx context.Context) {
 }
 
 // diagnose runs the provider's checks, and passes on what they find.
-func (c *Controller) diagnose(ctx context.Context, cluster cloud.Cluster, progress *report.Progress) {
+func (c *Controller) diagnose(ctx context.Context, described cloud.Cluster, progress *report.Progress) {
 	var findings []cloud.Finding
 	if diagnoser, ok := c.options.Provider.(cloud.Diagnoser); ok {
-		findings = diagnoser.Diagnose(ctx, cluster)
+		findings = diagnoser.Diagnose(ctx, described)
 	}
 	c.do(func(now time.Time) {
 		s := c.snapshot(now)
@@ -110,15 +113,4 @@ func (c *Controller) diagnose(ctx context.Context, cluster cloud.Cluster, progre
 			c.nodes.Warn(n, nodestatus.RoutesStalled, n.Finding().String())
 		}
 	})
-}
-
-func (c *Controller) describeCluster() cloud.Cluster {
-	// Before the provider has connected, we have not looked at the Nodes.
-	cluster := cloud.Cluster{CIDRs: c.options.Rules.ClusterCIDRs, NodesUnknown: c.nodes.Counts().All == 0 && !c.reads.started()}
-	for n := range c.nodes.All() {
-		if cluster.Unmanaged = append(cluster.Unmanaged, n.Spec().Unmanaged...); !n.Spec().Skipped {
-			cluster.Nodes = append(cluster.Nodes, cloud.ClusterNode{Node: n.Spec().Node, Ranges: n.Spec().Ranges})
-		}
-	}
-	return cluster
 }

@@ -51,9 +51,9 @@ func (c *Controller) sweep(ctx context.Context) error {
 	if err != nil {
 		c.run.log.Error(err, "Cannot list VMs; taking them all to exist")
 	}
-	if maps.DeleteFunc(held, func(name string, _ bool) bool { return !unwanted[name] }); len(held) > 0 {
+	if len(held) > 0 {
 		c.run.log.Error(nil, "The brake is on: no Node wants most of this cluster's routes, yet their VMs exist. Holding their deletes",
-			"held", len(held), "routes", len(ballots), "examples", sample(held), "remedy", liftBrake)
+			"held", len(held), "routes", len(ballots), "examples", sample(slices.Sorted(maps.Keys(held))), "remedy", liftBrake)
 	}
 	c.do(func(now time.Time) { c.table.EndSweep(before, suspected, unwanted, held, now) })
 	return nil
@@ -76,13 +76,7 @@ func (c *Controller) refreshOtherClusters(ctx context.Context) {
 }
 
 func (c *Controller) warnOfSpared() {
-	prefixes := map[string]bool{}
-	for n := range c.nodes.Spared() {
-		for _, claim := range n.Spec().Claims() {
-			prefixes[c.reads.otherCluster(claim)] = true
-		}
-	}
-	delete(prefixes, "")
+	prefixes := cluster.OtherPrefixes(c.nodes.Spared(), c.reads.otherCluster)
 	switch spared := c.nodes.Counts().Spared; {
 	case len(prefixes) > 0:
 		c.run.log.Error(nil, "The brake is on: routes with another prefix serve Nodes that have none of ours. Creating nothing for them, and leaving their conditions alone",
@@ -94,9 +88,8 @@ func (c *Controller) warnOfSpared() {
 }
 
 // sample returns a few of many names, for a log line.
-func sample(set map[string]bool) string {
+func sample(names []string) string {
 	const most = 5
-	names := slices.Sorted(maps.Keys(set))
 	if len(names) > most {
 		names = append(names[:most], "...")
 	}

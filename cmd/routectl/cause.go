@@ -41,8 +41,7 @@ const checkController = "if this lasts, check that a route controller with this 
 // nodeFacts is everything that bears on one Node.
 type nodeFacts struct {
 	*node
-	// verdict is on the first range that is not routed, if there is one. It is zero
-	// if the routes are not known.
+	// verdict is on its worst range, or zero if the routes are not known.
 	verdict plan.Verdict
 	// operation is the latest on the route that this range waits for.
 	operation cloud.Operation
@@ -54,18 +53,12 @@ type nodeFacts struct {
 func (s *snapshot) facts(leader leaderInfo) []nodeFacts {
 	verdicts := map[*plan.Node]plan.Verdict{}
 	for _, v := range s.rules.Decide(s.input()).Verdicts {
-		if first, ok := verdicts[v.Node]; !ok || first.Standing == plan.Routed && v.Standing != plan.Routed {
-			verdicts[v.Node] = v
-		}
+		verdicts[v.Node] = cause.Worse(verdicts[v.Node], v)
 	}
 	facts := make([]nodeFacts, len(s.nodes))
 	for i, n := range s.nodes {
 		v := verdicts[&n.Node]
-		awaited := v.Route.Name
-		if v.Standing == plan.Blocked || v.Standing == plan.Shared {
-			awaited = v.Other
-		}
-		facts[i] = nodeFacts{node: n, verdict: v, operation: s.Latest[awaited], leader: leader}
+		facts[i] = nodeFacts{node: n, verdict: v, operation: s.Latest[cmp.Or(cause.InTheWay(v), v.Route.Name)], leader: leader}
 	}
 	return facts
 }

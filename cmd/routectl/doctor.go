@@ -13,6 +13,7 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/internal/cause"
+	"github.com/routepace/routepace/internal/cluster"
 	"github.com/routepace/routepace/ratelimit"
 )
 
@@ -109,17 +110,11 @@ func (a *app) checkAPIServer(ctx context.Context, target func(cloud.Node) (cloud
 }
 
 func (a *app) checkCloud(ctx context.Context, nodes []*node, nodesKnown bool) []cloud.Finding {
-	cluster := cloud.Cluster{NodesUnknown: !nodesKnown}
-	if a.settings.ClusterCIDR != "" {
-		cluster.CIDRs = a.rules.ClusterCIDRs
+	described := cluster.Describe(specs(nodes))
+	if described.NodesUnknown = !nodesKnown; a.settings.ClusterCIDR != "" {
+		described.CIDRs = a.rules.ClusterCIDRs
 	}
-	for _, n := range nodes {
-		cluster.Unmanaged = append(cluster.Unmanaged, n.Unmanaged...)
-		if !n.Skipped {
-			cluster.Nodes = append(cluster.Nodes, cloud.ClusterNode{Node: n.Node.Node, Ranges: n.Ranges})
-		}
-	}
-	findings := a.cloud.Diagnose(ctx, cluster)
+	findings := a.cloud.Diagnose(ctx, described)
 	for i, f := range findings {
 		if f.Check == "location" && f.Health == cloud.Failed && a.guessingLocation() {
 			findings[i].Remedy = giveLocation

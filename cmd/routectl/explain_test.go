@@ -59,6 +59,12 @@ func TestExplain(t *testing.T) {
 			w.addNode(1, withRange("10.0.1.0/24 fd00::/64"))
 			w.addRoute(1)
 		}, "CheckFailed", "fd00::/64 (Pending)"},
+		{"one range works for now, and the other cannot", func(w *world) {
+			w.addNode(0, withRange("fd00::/64"))
+			w.addNode(1, withRange("10.0.1.0/24 fd00::/64"))
+			w.addRoute(1)
+			w.addRoute(2, to("10.0.0.0/22"))
+		}, "Conflict", "Node n0 holds"},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {

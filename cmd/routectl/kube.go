@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -23,6 +24,10 @@ type node struct {
 	condition v1.NodeCondition
 	// distrusted is set if the cloud would not bear out what the Node says of its VM.
 	distrusted bool
+}
+
+func specs(nodes []*node) iter.Seq[*plan.Node] {
+	return func(yield func(*plan.Node) bool) { slices.Values(nodes)(func(n *node) bool { return yield(&n.Node) }) }
 }
 
 func (a *app) clientConfig() clientcmd.ClientConfig {

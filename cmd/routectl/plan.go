@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -87,7 +88,7 @@ func reportPlan(s *snapshot) *planReport {
 		Summary:  planSummary{Nodes: len(s.nodes), Routes: len(s.Routes)},
 		Steps:    describeSteps(f.steps),
 		Unrouted: describeUnrouted(s.nodes, f.verdicts), Operations: []operationInfo{},
-		Brake:    describeBrake(s),
+		Brake:    brakeInfo{len(s.held), len(s.spared), cluster.OtherPrefixes(slices.Values(s.spared), s.otherCluster)},
 		Mistakes: s.mistakes(),
 		Warnings: orEmpty(s.warnings),
 	}
@@ -146,19 +147,6 @@ func describeUnrouted(nodes []*node, verdicts []plan.Verdict) []unroutedInfo {
 	}
 	slices.SortFunc(infos, func(a, b unroutedInfo) int { return cmp.Or(cmp.Compare(a.Node, b.Node), a.Range.Compare(b.Range)) })
 	return infos
-}
-
-func describeBrake(s *snapshot) brakeInfo {
-	prefixes := []string{}
-	for _, n := range s.spared {
-		for _, claim := range n.Claims() {
-			if prefix := s.otherCluster(claim); prefix != "" {
-				prefixes = append(prefixes, prefix)
-			}
-		}
-	}
-	slices.Sort(prefixes)
-	return brakeInfo{HeldDeletes: len(s.held), SparedNodes: len(s.spared), OtherPrefixes: slices.Compact(prefixes)}
 }
 
 func (r *planReport) writeText(p page) {

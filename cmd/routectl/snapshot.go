@@ -145,10 +145,7 @@ func (s *snapshot) inputWith(routes []plan.Route) plan.Input {
 	return in
 }
 
-// ballots returns the cluster's routes as the brake counts them, and names those
-// that are unwanted. One that stays only because its Node's word is in doubt counts
-// with them, since the Nodes of a wrong cluster would dispute many.
-func (s *snapshot) ballots() (ballots []cluster.Ballot, unwanted map[string]bool) {
+func (s *snapshot) ballots() []cluster.Ballot {
 	disputed := map[netip.Prefix]bool{}
 	for _, n := range s.nodes {
 		for _, podRange := range n.Ranges {
@@ -157,10 +154,5 @@ func (s *snapshot) ballots() (ballots []cluster.Ballot, unwanted map[string]bool
 	}
 	in := s.input()
 	unwanted, outside := cluster.Orphans(s.rules, in)
-	for _, route := range in.Routes {
-		if !outside[route.Name] && route.State != plan.Creating {
-			ballots = append(ballots, cluster.Ballot{Route: route.Route, Tenure: cluster.TenureOf(route.Route), Unwanted: unwanted[route.Name] || disputed[route.Range]})
-		}
-	}
-	return ballots, unwanted
+	return cluster.Ballots(in.Routes, unwanted, outside, disputed)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -50,11 +49,9 @@ func (a *app) takeSnapshot(ctx context.Context) (*snapshot, error) {
 			return nil, err
 		}
 	}
-	ballots, unwanted := s.ballots()
-	if s.held, err = cluster.HoldDeletes(ctx, a.cloud, s.rules, ballots); err != nil {
+	if s.held, err = cluster.HoldDeletes(ctx, a.cloud, s.rules, s.ballots()); err != nil {
 		s.warnings = append(s.warnings, fmt.Sprintf("The brake takes every VM to exist: %v", err))
 	}
-	maps.DeleteFunc(s.held, func(name string, _ bool) bool { return !unwanted[name] })
 	return s, ctx.Err()
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/cloud/generic"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/internal/cluster"
 	"github.com/routepace/routepace/internal/launch"
 	"github.com/routepace/routepace/internal/setup"
 	"github.com/routepace/routepace/ratelimit"
@@ -146,9 +147,7 @@ func availableRanges(nodes cache.Store) map[netip.Prefix]types.NodeName {
 	available := map[netip.Prefix]types.NodeName{}
 	for _, object := range nodes.List() {
 		node, ok := object.(*v1.Node)
-		if !ok || !slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
-			return c.Type == v1.NodeNetworkUnavailable && c.Status == v1.ConditionFalse
-		}) {
+		if !ok || cluster.Condition(node).Status != v1.ConditionFalse {
 			continue
 		}
 		for _, text := range node.Spec.PodCIDRs {

@@ -41,6 +41,23 @@ type Cause struct {
 // Failed begins the message of a route that could not be made, as it does stock's.
 const Failed = "Could not create route"
 
+// Worse returns the verdict that decides about a Node with two ranges: one that does
+// not work, else one that is not routed, else the first. That may be zero.
+func Worse(first, second plan.Verdict) plan.Verdict {
+	if first.Standing == "" || first.Standing == plan.Routed && second.Standing != plan.Routed || first.MayWork() && !second.MayWork() {
+		return second
+	}
+	return first
+}
+
+// InTheWay names the route that has to go before a claim is routed, if one has to.
+func InTheWay(v plan.Verdict) string {
+	if v.Standing == plan.Blocked || v.Standing == plan.Shared {
+		return v.Other
+	}
+	return ""
+}
+
 // OfVerdict returns where a claim stands.
 func OfVerdict(v plan.Verdict) Cause {
 	message := strings.TrimSuffix(v.Explain(), ": "+v.Remedy())

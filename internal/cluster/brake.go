@@ -3,6 +3,8 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"iter"
+	"net/netip"
 	"slices"
 
 	"github.com/routepace/routepace/cloud"
@@ -32,6 +34,21 @@ type Ballot struct {
 	// Unwanted is set if the route would be deleted although its Node was not seen
 	// to go, and Held if the brake has held it before.
 	Unwanted, Held bool
+	// Disputed is set if it stays only because its Node's word is in doubt. It counts
+	// with the unwanted, since the Nodes of a wrong cluster would dispute many.
+	Disputed bool
+}
+
+// Ballots returns the routes that the brake counts, by the cloud's word alone. Those
+// that are outside the cluster, or still being created, have no say.
+func Ballots(routes []plan.Route, unwanted, outside map[string]bool, disputed map[netip.Prefix]bool) []Ballot {
+	ballots := make([]Ballot, 0, len(routes))
+	for _, route := range routes {
+		if !outside[route.Name] && route.State != plan.Creating {
+			ballots = append(ballots, Ballot{Route: route.Route, Tenure: TenureOf(route.Route), Unwanted: unwanted[route.Name], Disputed: disputed[route.Range]})
+		}
+	}
+	return ballots
 }
 
 // Orphans returns, by name, the routes that would be deleted given proof, and those
@@ -65,7 +82,7 @@ func HoldDeletes(ctx context.Context, provider cloud.Provider, rules plan.Rules,
 	var unwanted []cloud.Route
 	var suspects []Ballot
 	for _, b := range ballots {
-		if !b.Unwanted {
+		if !b.Unwanted && !b.Disputed {
 			continue
 		}
 		if unwanted = append(unwanted, b.Route); b.Warning != cloud.VMGone && b.NextHop != (cloud.NextHop{}) {
@@ -87,7 +104,7 @@ func HoldDeletes(ctx context.Context, provider cloud.Provider, rules plan.Rules,
 	most = most || wereMost(rules, suspects, ballots)
 	held := map[string]bool{}
 	for _, b := range suspects {
-		if most || b.Held {
+		if b.Unwanted && (most || b.Held) {
 			held[b.Name] = true
 		}
 	}
@@ -145,4 +162,18 @@ func OtherClusters(ctx context.Context, provider cloud.Provider) (func(plan.Clai
 	}
 	routes, err := surveyor.ForeignRoutes(ctx)
 	return plan.OtherClusters(routes), err
+}
+
+// OtherPrefixes returns, in order, those of the other clusters' routes that serve Nodes.
+func OtherPrefixes(nodes iter.Seq[*plan.Node], otherCluster func(plan.Claim) string) []string {
+	prefixes := []string{}
+	for n := range nodes {
+		for _, claim := range n.Claims() {
+			if prefix := otherCluster(claim); prefix != "" {
+				prefixes = append(prefixes, prefix)
+			}
+		}
+	}
+	slices.Sort(prefixes)
+	return slices.Compact(prefixes)
 }

@@ -50,6 +50,7 @@ func TestHoldDeletes(t *testing.T) {
 		"most, until others were made":  {slices.Concat(some(20, earlier, unwanted), some(100, later, wanted)), true, 20},
 		"never most":                    {slices.Concat(some(20, later, unwanted), some(100, earlier, wanted)), true, 0},
 		"the last few that were held":   {slices.Concat(some(2, earlier, held), some(100, earlier, wanted), some(1, later, unwanted)), true, 2},
+		"most, with the disputed":       {slices.Concat(some(2, earlier, unwanted), some(18, earlier, Ballot{Disputed: true})), true, 2},
 		"held, but their VMs have gone": {some(20, earlier, held), false, 0},
 	} {
 		got, err := HoldDeletes(t.Context(), vms{exist: test.vmsExist}, plan.Rules{BrakeFraction: 0.5}, test.ballots)

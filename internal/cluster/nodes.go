@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -69,6 +70,16 @@ func Condition(node *v1.Node) v1.NodeCondition {
 		}
 	}
 	return v1.NodeCondition{}
+}
+
+// Describe returns Nodes as a provider's checks take them.
+func Describe(nodes iter.Seq[*plan.Node]) (c cloud.Cluster) {
+	for n := range nodes {
+		if c.Unmanaged = append(c.Unmanaged, n.Unmanaged...); !n.Skipped {
+			c.Nodes = append(c.Nodes, cloud.ClusterNode{Node: n.Node, Ranges: n.Ranges})
+		}
+	}
+	return c
 }
 
 // Resolve returns a Node as a look-up of its VM has left it. After a failure its

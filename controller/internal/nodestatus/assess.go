@@ -63,13 +63,11 @@ type status struct {
 // ranges have been planned.
 func (n *Node) Worst() plan.Verdict {
 	var worst plan.Verdict
-	for i, r := range n.ranges {
+	for _, r := range n.ranges {
 		if r.Standing == "" {
 			return plan.Verdict{}
 		}
-		if i == 0 || worst.Standing == plan.Routed || worst.MayWork() && !r.MayWork() {
-			worst = r.Verdict
-		}
+		worst = cause.Worse(worst, r.Verdict)
 	}
 	return worst
 }
@@ -180,11 +178,7 @@ func (n *Node) vouched() bool {
 // explain says why a range is not routed: a fault of its own, else what holds up
 // all Nodes, else that it waits its turn.
 func explain(n *Node, v plan.Verdict, c Circumstances) status {
-	st := status{state: Waiting}
-	inTheWay := ""
-	if v.Standing == plan.Blocked || v.Standing == plan.Shared {
-		inTheWay = v.Other
-	}
+	st, inTheWay := status{state: Waiting}, cause.InTheWay(v)
 	switch {
 	case v.Standing == plan.Conflict:
 		st.state, st.fault = Conflict, cause.OfVerdict(v)

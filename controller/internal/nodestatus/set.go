@@ -17,6 +17,7 @@ import (
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
 	"github.com/routepace/routepace/internal/cause"
+	"github.com/routepace/routepace/internal/cluster"
 	"github.com/routepace/routepace/ratelimit"
 )
 
@@ -163,6 +164,11 @@ func (s *Set) emit(effect Effect) { s.effects = append(s.effects, effect) }
 // Get returns the Node of a name, or nil.
 func (s *Set) Get(name string) *Node { return s.byName[name] }
 
+// Specs returns Nodes as the planner sees them.
+func Specs(nodes iter.Seq[*Node]) iter.Seq[*plan.Node] {
+	return func(yield func(*plan.Node) bool) { nodes(func(n *Node) bool { return yield(n.spec) }) }
+}
+
 // All returns every Node.
 func (s *Set) All() iter.Seq[*Node] { return maps.Values(s.byName) }
 
@@ -188,7 +194,7 @@ func (s *Set) setWaiting(n *Node, waiting bool, now time.Time) {
 }
 
 // Spared returns the Nodes whose conditions the brake leaves alone.
-func (s *Set) Spared() iter.Seq[*Node] { return maps.Keys(s.spared) }
+func (s *Set) Spared() iter.Seq[*plan.Node] { return Specs(maps.Keys(s.spared)) }
 
 // Counts is the sizes of the subsets.
 type Counts struct{ All, Unready, Unpatched, Spared int }
@@ -222,14 +228,7 @@ func (s *Set) Start(spared []*plan.Node) {
 // cluster, unless another's route serves one. They have faults of their own, and
 // must not go on being called available.
 func (s *Set) LiftBrake(otherCluster func(plan.Claim) string) {
-	var left []*plan.Node
-	for n := range s.spared {
-		if slices.ContainsFunc(n.spec.Claims(), func(claim plan.Claim) bool { return otherCluster(claim) != "" }) {
-			return
-		}
-		left = append(left, n.spec)
-	}
-	if len(s.config.Rules.Stranded(left, nil)) == 0 {
+	if len(cluster.OtherPrefixes(s.Spared(), otherCluster)) == 0 && len(s.config.Rules.Stranded(slices.Collect(s.Spared()), nil)) == 0 {
 		clear(s.spared)
 	}
 }

@@ -68,15 +68,11 @@ func (s Sweep) Suspected(rules plan.Rules) (suspected, outside map[string]bool) 
 	return suspected, outside
 }
 
-// Ballots returns the routes for the brake to count. Those that we are still
-// creating have no say. One in a disputed range counts as unwanted, since the Nodes
-// of a wrong cluster would dispute many.
+// Ballots is [cluster.Ballots], with what we have seen of each route since.
 func (s Sweep) Ballots(unwanted, outside map[string]bool, disputed map[netip.Prefix]bool) []cluster.Ballot {
-	ballots := make([]cluster.Ballot, 0, len(s.Input.Routes))
-	for _, route := range s.Input.Routes {
-		if then := s.entries[route.Name]; !outside[route.Name] && route.State != plan.Creating {
-			ballots = append(ballots, cluster.Ballot{Route: route.Route, Tenure: then.tenure, Unwanted: unwanted[route.Name] || disputed[route.Range], Held: then.proof.held})
-		}
+	ballots := cluster.Ballots(s.Input.Routes, unwanted, outside, disputed)
+	for i, b := range ballots {
+		ballots[i].Tenure, ballots[i].Held = s.entries[b.Name].tenure, s.entries[b.Name].proof.held
 	}
 	return ballots
 }
