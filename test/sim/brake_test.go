@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -157,6 +158,37 @@ func TestBrakeHoldsInASharedVPC(t *testing.T) {
 				w.routesWithin(12*time.Minute, 3)
 			})
 		})
+	}
+}
+
+func TestBrakeHoldsWhileVMsCannotBeListed(t *testing.T) {
+	for name, hideVMs := range map[string]func(*world){
+		"forbidden": func(w *world) { w.deny(fakegce.InstancesAggregatedList) },
+		"503":       func(w *world) { w.setFault(fakegce.Always(faults["503"], fakegce.InstancesAggregatedList)) },
+		"their zone does not answer": func(w *world) {
+			w.cloud.Update(func(c *fakegce.Config) { c.UnreachableZones = []string{fakegce.DefaultZone} })
+		},
+	} {
+		for _, shared := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", Shared VPC: ", shared), func(t *testing.T) {
+				simulate(t, func(w *world) {
+					if shared {
+						w.shareVPC()
+						for i := range 30 {
+							w.cloud.PutRoute(w.newNode(fakegce.VM{Project: serviceProject, Name: nodeName(i)}, podRange(i)).addressRoute())
+						}
+					} else {
+						w.strand(0, 30)
+					}
+					w.pass(time.Minute)
+					hideVMs(w)
+					w.start()
+					w.pass(5 * time.Minute)
+					equal(w, "deletes", w.calls(fakegce.RoutesDelete), 0)
+					equal(w, "held", w.heldDeletes(), 30)
+				})
+			})
+		}
 	}
 }
 
