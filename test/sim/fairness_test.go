@@ -23,6 +23,7 @@ func TestRefusalAboutOneResourceBacksOffThatRouteAlone(t *testing.T) {
 	}{
 		"one insert, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesInsert, 1, 500, 52 * time.Second},
 		"eight inserts, at once":       {fakegce.Fault{Err: tooOften}, fakegce.RoutesInsert, 8, 60, 11 * time.Second},
+		"eight inserts, not ready":     {fakegce.Fault{Err: fakegce.NotReady("projects/test-project/global/routes/that-route")}, fakegce.RoutesInsert, 8, 60, 11 * time.Second},
 		"one delete, in its operation": {fakegce.Fault{FailOperation: tooOften}, fakegce.RoutesDelete, 1, 60, 11 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -38,6 +39,7 @@ func TestRefusalAboutOneResourceBacksOffThatRouteAlone(t *testing.T) {
 				w.pass(time.Minute)
 				w.setFault(onRoutes(test.fault, test.method, busy...))
 				w.settle()
+				equal(w, "closed gates before any write has worked", w.metric("routepace_gate_closed"), 0)
 				w.joinNodes(0, test.others)
 				w.within(test.limit, "the others are ready", func() bool { return w.readyNodes() == test.others })
 				equal(w, "the write rate", w.metric("routepace_bucket_rate_qps", "write"), 12)
@@ -117,4 +119,23 @@ func TestFailingPatchesDelayOnlyTheirNodes(t *testing.T) {
 			})
 		}
 	}
+}
+
+// These fail at once, so they hold no worker, but their retries use up the client's rate.
+func TestFirstAttemptAtAPatchGoesBeforeRetries(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.kube.SetFault(func(call fakekube.Call) *fakekube.Fault {
+			if call.Verb == fakekube.Patch && strings.HasPrefix(call.Name, "sick-") {
+				return &fakekube.Fault{Err: errors.New("a webhook said no")}
+			}
+			return nil
+		})
+		w.settle()
+		for i := range 400 {
+			w.join(w.newNode(fakegce.VM{Name: fmt.Sprint("sick-", i)}, podRange(1000+i)))
+		}
+		w.pass(90 * time.Second)
+		w.joinNodes(0, 20)
+		w.within(operationTime+4*time.Second, "the healthy Nodes are ready", func() bool { return w.readyNodes() == 20 })
+	})
 }
