@@ -147,7 +147,25 @@ func TestOperationListThatFailsCostsOnlySpeed(t *testing.T) {
 				waits := w.calls(fakegce.OperationsWait)
 				w.joinNodes(100, 200)
 				w.allReadyWithin(15 * time.Second)
+				equal(w, "lines that say the list is back", len(w.logged("Operations can be listed again")), 1)
+				equal(w, "the log is unbroken", w.metric("routepace_operation_log_unbroken"), 1)
 				between(w, "waits for 100 operations once the list is back", w.calls(fakegce.OperationsWait)-waits, 0, 15)
+			})
+		})
+	}
+}
+
+// No Node is made ready until the second read of the operations has ended, or is given up.
+func TestOperationListThatFailsAfterItsFirstReadIsSoonGivenUp(t *testing.T) {
+	for name, fault := range brokenOperationLists {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.joinNodes(0, 2)
+				w.start()
+				w.pass(time.Second)
+				w.setFault(fakegce.Always(fault, fakegce.OperationsList))
+				w.allReadyWithin(10 * time.Second)
+				w.wantLogged("carrying on without them")
 			})
 		})
 	}
@@ -177,6 +195,25 @@ func TestRestartDuringAnInsertWithoutTheOperationList(t *testing.T) {
 				w.restart()
 				w.allReadyWithin(50*time.Second + 2*blindWait)
 				equal(w, "operations", w.acceptedWrites(), 3)
+			})
+		})
+	}
+}
+
+// The referee objects to a Node that is ready before its route. With no operation to
+// go by, only the route's timestamp could make it seem old enough.
+func TestRestartWithoutTheOperationListWhateverTheClocksSay(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour, -30 * time.Second, time.Hour} {
+		t.Run(fmt.Sprint("the cloud's is off by ", skew), func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.skewCloudClock(skew)
+				w.deny(fakegce.OperationsList)
+				w.operationsTake(50 * time.Second)
+				w.settle()
+				w.joinNodes(0, 1)
+				w.pass(time.Second)
+				w.restart()
+				w.allReadyWithin(blindWait + 10*time.Second)
 			})
 		})
 	}
