@@ -146,6 +146,40 @@ func TestUnansweredDeleteCutsNoNodeThatComesBack(t *testing.T) {
 	}
 }
 
+func TestUnansweredDeleteIsNotReplayedHoweverTheNodeComesBack(t *testing.T) {
+	for name, comeBack := range map[string]func(*world, recruit){
+		"skipped": func(w *world, r recruit) {
+			r.Labels, r.truth.skipped = map[string]string{"routes": "no"}, true
+			w.join(r)
+		},
+		"with no provider ID": func(w *world, r recruit) {
+			r.Spec.ProviderID = ""
+			w.join(r)
+		},
+		"after another has had its range": func(w *world, r recruit) {
+			w.join(w.newNode(fakegce.VM{Name: "heir"}, podRange(0)))
+			w.pass(5 * time.Second)
+			w.leave("heir")
+			w.join(r)
+		},
+	} {
+		withAndWithoutTheLog(t, name, func(w *world, _ bool) {
+			w.settings.NodeSelector = selector
+			node := w.inherit(0, 1)[0]
+			w.settle()
+			w.setFault(fakegce.Always(fakegce.Fault{Drop: true}, fakegce.RoutesDelete))
+			w.leave(node.Name)
+			w.within(5*time.Second, "the delete is sent", func() bool { return w.writes() > 0 })
+			comeBack(w, node.again().markedReady())
+			w.pass(100 * time.Millisecond)
+			w.setFault(nil)
+			w.pass(3 * time.Minute)
+			equal(w, "operations", w.acceptedWrites(), 0)
+			equal(w, "ready", w.ready(node.Name), true)
+		})
+	}
+}
+
 // The referee objects to a Node that is ready before its route.
 func TestNewOperationThatCannotBeFoundIsNotTakenToHaveEnded(t *testing.T) {
 	withAndWithoutTheLog(t, "404", func(w *world, logged bool) {
@@ -166,6 +200,9 @@ func TestUnclearAnswerWaitsOutTheLagOfTheOperationList(t *testing.T) {
 		"500":        {Err: fakegce.InternalError()},
 		"garbled":    {Raw: &fakegce.RawReply{Body: []byte("<html>")}},
 		"reset":      {Drop: true},
+		// These say that nothing was done, which is believed only while the write is to be repeated.
+		"resource rate": faults["resource rate"],
+		"peering":       faults["peering"],
 	} {
 		fault.AfterEffect = true
 		for _, after := range []time.Duration{30 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second} {
