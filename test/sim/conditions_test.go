@@ -2,12 +2,14 @@ package sim
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/fakekube"
 )
 
 func TestNodeThatChangesFasterThanTheWatchIsStillMarked(t *testing.T) {
@@ -28,6 +30,8 @@ func TestNodeThatChangesFasterThanTheWatchIsStillMarked(t *testing.T) {
 				node := w.inherit(0, 1)[0]
 				w.settle()
 				w.kube.SetWatchLag(lag)
+				// The Node also changes between a fresh read and the patch that follows it.
+				w.kube.SetFault(fakekube.Always(fakekube.Fault{Delay: time.Second}, fakekube.Patch, fakekube.Nodes))
 				w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.HidesSubnet("this", "that")}, fakegce.RoutesInsert))
 				w.cloud.RemoveRoute(node.stockRoute().Name)
 				busy(w, 70*time.Second, "the Node is marked", func() bool { return !w.ready("node-0") })
@@ -67,6 +71,47 @@ func TestNodeThatBecomesSkippedLosesOurMark(t *testing.T) {
 				patches := w.patches()
 				w.pass(5 * time.Minute)
 				equal(w, "later patches", w.patches(), patches)
+			})
+		})
+	}
+}
+
+// Our marks are told from other writers' by their words.
+func TestSkippedNodeLosesOurMarkWhateverItSays(t *testing.T) {
+	for phrase, scene := range map[string]func(*world){
+		"have been running": func(w *world) {
+			w.operationsTake(fakegce.Forever)
+			w.joinNodes(0, 1)
+		},
+		"Node older": func(w *world) {
+			w.join(w.newNode(fakegce.VM{Name: "older"}, podRange(0)))
+			w.pass(time.Minute)
+			w.joinNodes(0, 1)
+		},
+		"brake": func(w *world) {
+			w.strand(100, 130)
+			w.pass(time.Minute)
+			w.join(w.newNode(fakegce.VM{Name: "node-0"}, podRange(100)))
+		},
+		"--cluster-cidr": func(w *world) {
+			node := w.newNode(fakegce.VM{Name: "node-0"}, netip.MustParsePrefix("0.0.0.0/0"))
+			node.truth.ranges, node.truth.unroutable = nil, true
+			w.join(node)
+		},
+		"compute.routes.list": func(w *world) {
+			w.deny(fakegce.RoutesList)
+			w.join(w.node(0).withCondition(v1.ConditionTrue, "NoRouteCreated"))
+		},
+	} {
+		t.Run(phrase, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.settings.NodeSelector = selector
+				scene(w)
+				w.start()
+				w.pass(3 * time.Minute)
+				w.wantMarked("node-0", phrase)
+				w.deselect("node-0")
+				w.within(10*time.Second, "the mark goes", func() bool { return w.condition("node-0").Status == "" })
 			})
 		})
 	}
