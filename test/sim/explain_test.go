@@ -110,13 +110,15 @@ func TestWaitForTokensNamesItsFlag(t *testing.T) {
 }
 
 func TestStallsMessageIsNotGivenToNewNodes(t *testing.T) {
+	const slow = 25 * time.Second // so that progress lines come while the new Node waits
 	wantNoDiagnosis := func(w *world, name string) {
 		w.t.Helper()
+		w.operationsTake(slow)
 		for w.join(w.newNode(fakegce.VM{Name: name}, podRange(100))); !w.ready(name); w.pass(100 * time.Millisecond) {
 			if message := w.condition(name).Message; containsAll(message, "progressed") || containsAll(message, "Check") {
 				w.t.Fatalf("a new Node was told %q", message)
 			}
-			if time.Since(w.kube.Node(name).CreationTimestamp.Time) > operationTime+3*time.Second {
+			if time.Since(w.kube.Node(name).CreationTimestamp.Time) > slow+3*time.Second {
 				w.t.Fatal("the new Node is late")
 			}
 		}
@@ -128,7 +130,6 @@ func TestStallsMessageIsNotGivenToNewNodes(t *testing.T) {
 			w.start()
 			w.pass(3 * time.Minute)
 			equal(w, "stalls", len(w.events("RoutesStalled")), 1)
-			w.operationsTake(operationTime)
 			wantNoDiagnosis(w, "healthy")
 		})
 	})
@@ -142,6 +143,40 @@ func TestStallsMessageIsNotGivenToNewNodes(t *testing.T) {
 			w.deny()
 			w.allReadyWithin(30 * time.Second)
 			wantNoDiagnosis(w, "healthy")
+		})
+	})
+}
+
+func TestStallsMessageEndsWithTheStall(t *testing.T) {
+	t.Run("on a Node that still waits", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.operationsTake(fakegce.Forever)
+			w.deny(fakegce.OperationsList, fakegce.OperationsGet, fakegce.OperationsWait)
+			w.joinNodes(0, 1)
+			w.start()
+			w.pass(3 * time.Minute)
+			w.wantMarked("node-0", "Check", "compute.globalOperations.get")
+			w.deny()
+			w.operationsTake(operationTime)
+			w.joinNodes(1, 2)
+			w.readyWithin(30*time.Second, "node-1")
+			w.within(15*time.Second, "the message goes", func() bool { return !containsAll(w.condition("node-0").Message, "Check") })
+		})
+	})
+	t.Run("on a Node that later loses its route", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.operationsTake(2 * time.Minute)
+			node := w.join(w.node(0))
+			w.start()
+			w.pass(110 * time.Second)
+			w.wantMarked(node.Name, "Check", "have been running")
+			w.allReadyWithin(15 * time.Second)
+			w.operationsTake(20 * time.Second)
+			w.deleteAs(operator, node.stockRoute().Name)
+			w.within(40*time.Second, "the Node is marked", func() bool { return !w.ready(node.Name) })
+			if message := w.condition(node.Name).Message; containsAll(message, "Check") {
+				w.t.Errorf("the Node was told %q", message)
+			}
 		})
 	})
 }
