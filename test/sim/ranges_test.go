@@ -31,6 +31,23 @@ func TestRangeWiderThanTheClustersIsNeverRouted(t *testing.T) {
 	}
 }
 
+func TestDefaultRouteIsNeverMadeThoughTheClusterCIDRSetsNoBound(t *testing.T) {
+	for _, text := range []string{"0.0.0.0/0", "128.0.0.0/1", "::ffff:0:0/96", "::/0"} {
+		t.Run(text, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.settings.ClusterCIDR = "0.0.0.0/0"
+				greedy := w.newNode(fakegce.VM{Name: "greedy", IPv6: netip.MustParseAddr("fd20::1")}, netip.MustParsePrefix(text))
+				greedy.truth.ranges, greedy.truth.unroutable = nil, true
+				w.join(greedy)
+				w.start()
+				w.pass(time.Minute)
+				equal(w, "writes", w.writes(), 0)
+				w.wantMarked("greedy", "--cluster-cidr")
+			})
+		})
+	}
+}
+
 // Allocation stands in for CPU time, since it does not depend on the machine.
 // To plan the whole cluster at each change would take 13 times as much, at this size.
 func TestNodeThatClaimsTheWholeClusterCIDRCostsLittle(t *testing.T) {
