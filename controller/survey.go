@@ -98,18 +98,15 @@ func (c *Controller) firstSurvey(ctx context.Context) error {
 			}
 		}
 	})
-	spared := cluster.Spare(c.options.Rules, c.options.Provider.RouteName, working, state)
-	var otherCluster func(plan.Claim) string
-	if len(spared) > 0 {
-		if otherCluster, err = cluster.OtherClusters(ctx, c.options.Provider); err != nil {
-			return err
-		}
+	spared, err := cluster.Spare(ctx, c.options.Provider, c.options.Rules, working, state)
+	if err != nil {
+		return err
 	}
 	c.do(func(now time.Time) {
-		c.reads.startedAt, c.reads.listed, c.reads.otherCluster = now, now, otherCluster
+		c.reads.startedAt, c.reads.listed, c.reads.otherCluster = now, now, spared.OtherCluster
 		c.tally.written++
 		c.table.Start(state, now)
-		c.nodes.Start(spared)
+		c.nodes.Start(spared.Nodes)
 		c.sight(state.Blind, now)
 		c.warnOfSpared()
 		c.run.log.Info("Read the cloud's routes", "routes", len(state.Routes), "nodes", c.nodes.Counts().All)

@@ -31,7 +31,7 @@ type snapshot struct {
 	// whose conditions it leaves alone.
 	held   map[string]bool
 	spared []*plan.Node
-	// otherCluster is nil if our own routes serve most Nodes.
+	// otherCluster may be nil if our own routes serve most Nodes.
 	otherCluster func(plan.Claim) string
 }
 

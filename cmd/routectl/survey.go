@@ -41,8 +41,13 @@ func (a *app) takeSnapshot(ctx context.Context) (*snapshot, error) {
 	if s.nodes, err = a.readNodes(ctx, s.Routes); err != nil {
 		return nil, err
 	}
-	s.spared = cluster.Spare(s.rules, s.name, s.working(), s.Cloud)
-	if len(s.spared) > 0 || 2*s.servedByUs() < len(s.managed()) {
+	spared, err := fetch(ctx, a, "listing other clusters' routes", func(ctx context.Context) (cluster.Spared, error) {
+		return cluster.Spare(ctx, a.cloud, s.rules, s.working(), s.Cloud)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.spared, s.otherCluster = spared.Nodes, spared.OtherCluster; s.otherCluster == nil && 2*s.servedByUs() < len(s.managed()) {
 		if s.otherCluster, err = fetch(ctx, a, "listing other clusters' routes", func(ctx context.Context) (func(plan.Claim) string, error) {
 			return cluster.OtherClusters(ctx, a.cloud)
 		}); err != nil {

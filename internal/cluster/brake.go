@@ -138,30 +138,72 @@ func routesOf(ballots []Ballot) []cloud.Route {
 	return routes
 }
 
+// Spared is the Nodes whose conditions the brake leaves alone.
+type Spared struct {
+	Nodes []*plan.Node
+	// OtherCluster is a [plan.Input.OtherCluster] for as long as any Node is spared.
+	// It may be nil if none is.
+	OtherCluster func(plan.Claim) string
+}
+
 // Spare is the second half of the brake. Working holds the Nodes whose condition
-// has the status False, whoever wrote it. If most of them have no route of ours, it
-// returns those.
-func Spare(rules plan.Rules, name Namer, working []*plan.Node, state Cloud) []*plan.Node {
+// has the status False, whoever wrote it. Those that have no route of ours are spared
+// if they are most, or if another prefix's routes serve them and were most once.
+func Spare(ctx context.Context, provider cloud.Provider, rules plan.Rules, working []*plan.Node, state Cloud) (Spared, error) {
 	routes := slices.Clone(state.Routes)
 	for _, node := range working {
 		for _, claim := range node.Claims() {
 			// An unfinished route may be unlisted.
-			if op, ok := state.Latest[name.First(claim)]; ok && !op.Done {
+			if op, ok := state.Latest[Namer(provider.RouteName).First(claim)]; ok && !op.Done {
 				routes = append(routes, Expected(claim, op.RouteName))
 			}
 		}
 	}
-	return rules.Stranded(working, routes)
+	anyShare := plan.Rules{BrakeFraction: 0}
+	stranded := anyShare.Stranded(working, routes)
+	if len(stranded) == 0 || rules.BrakeFraction >= 1 {
+		return Spared{}, nil
+	}
+	foreign, err := foreignRoutes(ctx, provider)
+	spared := Spared{OtherCluster: plan.OtherClusters(foreign)}
+	theirs := serving(stranded, foreign, spared.OtherCluster)
+	all := slices.Clone(theirs)
+	for _, route := range state.Routes {
+		all = append(all, Ballot{Route: route, Tenure: TenureOf(route)})
+	}
+	if len(rules.Stranded(working, routes)) > 0 || wereMost(rules, theirs, all) {
+		spared.Nodes = stranded
+	}
+	return spared, err
 }
 
-// OtherClusters returns a [plan.Input.OtherCluster], for as long as Nodes are spared.
-func OtherClusters(ctx context.Context, provider cloud.Provider) (func(plan.Claim) string, error) {
-	surveyor, ok := provider.(cloud.Surveyor)
-	if !ok {
-		return plan.OtherClusters(nil), nil
+// serving returns the routes of other clusters that serve Nodes.
+func serving(nodes []*plan.Node, foreign []cloud.ForeignRoute, otherCluster func(plan.Claim) string) (ballots []Ballot) {
+	servedBy := map[netip.Prefix]string{}
+	for _, node := range nodes {
+		for _, claim := range node.Claims() {
+			servedBy[claim.Range] = otherCluster(claim)
+		}
 	}
-	routes, err := surveyor.ForeignRoutes(ctx)
+	for _, route := range foreign {
+		if route.Cluster != "" && route.Cluster == servedBy[route.Range] {
+			ballots = append(ballots, Ballot{Route: route.Route, Tenure: TenureOf(route.Route)})
+		}
+	}
+	return ballots
+}
+
+// OtherClusters reads [Spared.OtherCluster] afresh.
+func OtherClusters(ctx context.Context, provider cloud.Provider) (func(plan.Claim) string, error) {
+	routes, err := foreignRoutes(ctx, provider)
 	return plan.OtherClusters(routes), err
+}
+
+func foreignRoutes(ctx context.Context, provider cloud.Provider) ([]cloud.ForeignRoute, error) {
+	if surveyor, ok := provider.(cloud.Surveyor); ok {
+		return surveyor.ForeignRoutes(ctx)
+	}
+	return nil, nil
 }
 
 // OtherPrefixes returns, in order, those of the other clusters' routes that serve Nodes.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -370,4 +371,35 @@ func TestBrakeOnConditions(t *testing.T) {
 			w.allReadyWithin(operationTime + time.Second)
 		})
 	})
+}
+
+func TestBrakeOnConditionsIsNotOutvotedByOurOwnRoutes(t *testing.T) {
+	for name, test := range map[string]struct {
+		// theirs is how many Nodes have a route with another prefix, and the rest how
+		// many get one of ours before and after those were made.
+		before, theirs, after, spared int
+	}{
+		"as many again":        {theirs: 30, after: 30, spared: 30},
+		"many more":            {before: 5, theirs: 12, after: 100, spared: 12},
+		"they never were most": {before: 30, theirs: 30},
+		"they are only ten":    {theirs: 10, after: 30},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.inherit(100, 100+test.before)
+				for i := range test.theirs {
+					route := w.join(w.node(i).markedReady()).stockRoute()
+					route.Name = strings.Replace(route.Name, "prod-", "prod-eu-", 1)
+					w.cloud.PutRoute(route)
+				}
+				w.pass(time.Minute)
+				w.inherit(200, 200+test.after)
+				w.start()
+				w.pass(2 * time.Minute)
+				equal(w, "spared", w.metric("routepace_brake_held", "conditions"), float64(test.spared))
+				equal(w, "writes", w.writes(), test.theirs-test.spared)
+				equal(w, "patches", w.patches(), 2*(test.theirs-test.spared))
+			})
+		})
+	}
 }
