@@ -49,15 +49,8 @@ func (c *Controller) nextJob(now time.Time) (_ schedule.Job, soonest time.Time) 
 	}
 	slots := schedule.Slots{Cleaning: w.cleaning, Kept: func(name string) bool { return w.unanswered[name] != nil && w.unanswered[name].hasSlot }}
 	slots.InUse, slots.Allowed, _ = c.options.Limits.Slots.Usage()
-	turn := schedule.Normal
-	if probes, outage := c.retries.OutageProbes(); outage {
-		turn = schedule.ProbeFront + schedule.Turn(probes%2)
-	}
-	for _, job := range w.backlog.Candidates(slots, turn) {
-		action := cloud.Delete
-		if job.Lane == schedule.Create {
-			action = cloud.Create
-		}
+	for _, job := range w.backlog.Candidates(slots, c.turn) {
+		action := actionOf(job.Lane)
 		at, ok := c.retries.Passable(action, job.Lane == schedule.Replay, w.backlog.Cleaning())
 		if held := c.table.CreatesHeldUntil(); action == cloud.Create && held.After(at) {
 			at = held
@@ -71,6 +64,21 @@ func (c *Controller) nextJob(now time.Time) (_ schedule.Job, soonest time.Time) 
 		}
 	}
 	return schedule.Job{}, soonest
+}
+
+// actionOf is of no account for a replay, which has its own.
+func actionOf(lane schedule.Lane) cloud.Action {
+	if lane == schedule.Create {
+		return cloud.Create
+	}
+	return cloud.Delete
+}
+
+func (c *Controller) turn(lane schedule.Lane) schedule.Turn {
+	if probes, closed := c.retries.Probes(actionOf(lane), lane == schedule.Replay); closed {
+		return schedule.ProbeFront + schedule.Turn(probes%2)
+	}
+	return schedule.Normal
 }
 
 // start gives a job that is still wanted its slot and its passes, and sends it off.

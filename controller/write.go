@@ -74,6 +74,7 @@ func (c *Controller) finish(ctx context.Context, a *attempt, err error) {
 			c.releaseSlot(a.write)
 		case errors.Is(err, errOvertaken):
 			c.retries.Unused(a.ticket, now)
+			c.writes.backlog.Drop(a.job.Name) // a plan meanwhile has put it at the back
 			c.writes.backlog.Push(a.job, true)
 		case err != nil:
 			c.logWrite(a, now.Sub(cmp.Or(a.left, a.began)), err)

@@ -139,3 +139,20 @@ func TestFirstAttemptAtAPatchGoesBeforeRetries(t *testing.T) {
 		w.within(operationTime+4*time.Second, "the healthy Nodes are ready", func() bool { return w.readyNodes() == 20 })
 	})
 }
+
+// Nothing tells these from a missing role but a write that works.
+func TestRoutesThatAloneAreDeniedDoNotKeepTheGateShut(t *testing.T) {
+	for healthy, limit := range map[int]time.Duration{1: 2*15*time.Second + operationTime + time.Second, 100: 75 * time.Second} {
+		t.Run(fmt.Sprint(healthy, " healthy Nodes"), func(t *testing.T) {
+			simulate(t, func(w *world) {
+				denied := w.recruits(0, 100)
+				w.setFault(onRoutes(fakegce.Fault{Err: fakegce.PermissionDenied("compute.instances.use", "that VM")}, fakegce.RoutesInsert, denied...))
+				w.settle()
+				w.joinAll(denied)
+				w.pass(time.Minute)
+				w.joinNodes(100, 100+healthy)
+				w.within(limit, "the healthy Nodes are ready", func() bool { return w.readyNodes() == healthy })
+			})
+		})
+	}
+}

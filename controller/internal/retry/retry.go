@@ -133,8 +133,16 @@ func (p *Policy) Passable(action cloud.Action, replay, cleaning bool) (at time.T
 	return at, true
 }
 
-// OutageProbes counts those of the present outage, if there is one.
-func (p *Policy) OutageProbes() (int, bool) { return p.gates[Outage].probes, p.Reason(Outage) != nil }
+// Probes counts those of the gate that holds a kind of write, if a run of bad routes
+// could have closed it.
+func (p *Policy) Probes(action cloud.Action, replay bool) (int, bool) {
+	for _, which := range gatesOf(action, replay, true) {
+		if p.Reason(which) != nil {
+			return p.gates[which].probes, true
+		}
+	}
+	return 0, false
+}
 
 // Admit takes a write through gates that are passable.
 func (p *Policy) Admit(action cloud.Action, route cloud.Route, replay bool, now time.Time) *Ticket {

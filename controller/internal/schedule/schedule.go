@@ -134,12 +134,12 @@ type Slots struct {
 	Kept func(name string) bool
 }
 
-// Turn says how an outage is probed.
+// Turn says how a lane's gate is probed.
 type Turn int
 
 // The turns. Probes take routes that have not failed yet, in case the fault is the
 // others' own, and every other one from the far end, so that a run of bad routes
-// cannot pass for an outage.
+// cannot keep the gate shut.
 const (
 	Normal Turn = iota
 	ProbeFront
@@ -147,17 +147,17 @@ const (
 )
 
 // Candidates returns the next job of each queue that can have a slot, best first.
-func (b *Backlog) Candidates(slots Slots, turn Turn) []Job {
+func (b *Backlog) Candidates(slots Slots, turn func(Lane) Turn) []Job {
 	var heads []queued
 	for lane := range laneCount {
 		for i := range b.queues[lane] {
-			if head, ok := next(&b.queues[lane][i], lane, slots, turn); ok {
+			if head, ok := next(&b.queues[lane][i], lane, slots, turn(lane)); ok {
 				heads = append(heads, head)
 			}
 		}
 	}
 	slices.SortFunc(heads, func(x, y queued) int {
-		return cmp.Or(cmp.Compare(b.rank(x.Queue, slots, turn), b.rank(y.Queue, slots, turn)), cmp.Compare(x.place, y.place))
+		return cmp.Or(cmp.Compare(b.rank(x.Queue, slots, turn(x.Lane)), b.rank(y.Queue, slots, turn(y.Lane))), cmp.Compare(x.place, y.place))
 	})
 	jobs := make([]Job, len(heads))
 	for i, head := range heads {

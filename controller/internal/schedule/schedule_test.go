@@ -19,8 +19,10 @@ func backlogOf(letters string) *Backlog {
 	return b
 }
 
+func always(turn Turn) func(Lane) Turn { return func(Lane) Turn { return turn } }
+
 func drain(b *Backlog, slots Slots, turn Turn) (order string) {
-	for jobs := b.Candidates(slots, turn); len(jobs) > 0; jobs = b.Candidates(slots, turn) {
+	for jobs := b.Candidates(slots, always(turn)); len(jobs) > 0; jobs = b.Candidates(slots, always(turn)) {
 		order += jobs[0].Name[:1]
 		b.Start(jobs[0])
 	}
@@ -53,7 +55,7 @@ func TestPlaceInLine(t *testing.T) {
 	b := backlogOf("ccc")
 	wantFirst := func(turn Turn, want string) {
 		t.Helper()
-		if got := b.Candidates(plenty, turn)[0].Name; got != want {
+		if got := b.Candidates(plenty, always(turn))[0].Name; got != want {
 			t.Errorf("%s is first, want %s", got, want)
 		}
 	}
