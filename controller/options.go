@@ -139,10 +139,10 @@ func (o Options) completed() (Options, error) {
 	check(!(o.Rules.BrakeFraction >= 0), "Rules.BrakeFraction is %v, not a fraction", o.Rules.BrakeFraction)
 	check(slices.ContainsFunc(o.Rules.ClusterCIDRs, func(cidr netip.Prefix) bool { return !cidr.IsValid() }), "Rules.ClusterCIDRs holds an invalid range")
 	if o.Limits != nil {
-		_, _, slots := o.Limits.Slots.Usage()
-		check(slots < 1, "Limits allow %d operations in flight", slots)
-		for _, class := range ratelimit.Classes() {
-			check(!(o.Limits.Status(class).Configured > 0), "Limits have no %s budget", class)
+		limits := o.Limits.Config()
+		check(limits.MaxInFlight < 1, "Limits allow %d operations in flight", limits.MaxInFlight)
+		for class, budget := range []ratelimit.Budget{ratelimit.Read: limits.Read, ratelimit.Write: limits.Write, ratelimit.Poll: limits.Poll} {
+			check(!(budget.QPS > 0) || budget.Burst < 1, "Limits have no %s budget: %+v", ratelimit.Class(class), budget)
 		}
 	}
 

@@ -26,9 +26,14 @@ func leastOptions() Options {
 
 func TestNewRefusesBadOptions(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"Provider":             func(o *Options) { o.Provider = nil },
-		"Limits":               func(o *Options) { o.Limits = nil },
-		"no write budget":      func(o *Options) { o.Limits = ratelimit.New(ratelimit.Config{}) },
+		"Provider":        func(o *Options) { o.Provider = nil },
+		"Limits":          func(o *Options) { o.Limits = nil },
+		"no write budget": func(o *Options) { o.Limits = ratelimit.New(ratelimit.Config{}) },
+		"no poll budget": func(o *Options) {
+			config := o.Limits.Config()
+			config.Poll.Burst = 0
+			o.Limits = ratelimit.New(config)
+		},
 		"Nodes":                func(o *Options) { o.Nodes = nil },
 		"BrakeFraction":        func(o *Options) { o.Rules.BrakeFraction = math.NaN() },
 		"ClusterCIDRs":         func(o *Options) { o.Rules.ClusterCIDRs = []netip.Prefix{{}} },

@@ -9,7 +9,8 @@ import (
 	"time"
 )
 
-// Config sizes a [Limits]. Every field must be positive.
+// Config sizes a [Limits]. The budgets and MaxInFlight must be positive. The rest
+// takes a default if it is not.
 type Config struct {
 	Read, Write, Poll Budget
 	MaxInFlight       int
@@ -40,6 +41,20 @@ func DefaultPacing() Pacing {
 	}
 }
 
+func (c Config) withDefaults() Config {
+	if !(c.QuotaShare > 0) {
+		c.QuotaShare = 0.5
+	}
+	p, usual := &c.Pacing, DefaultPacing()
+	for d, fallback := range map[*time.Duration]time.Duration{
+		&p.QuotaWindow: usual.QuotaWindow, &p.Recovery: usual.Recovery, &p.SlotGrowth: usual.SlotGrowth,
+		&p.Probe.Initial: usual.Probe.Initial, &p.Probe.Max: usual.Probe.Max,
+	} {
+		*d = cmp.Or(max(*d, 0), fallback)
+	}
+	return c
+}
+
 // Limits is everything that one process may spend.
 type Limits struct {
 	// Slots is held from the start of a write to the end of its operation.
@@ -57,6 +72,7 @@ type Limits struct {
 
 // New returns limits with full buckets and open gates.
 func New(config Config) *Limits {
+	config = config.withDefaults()
 	l := &Limits{
 		Slots:  NewSemaphore(config.MaxInFlight, config.Pacing.SlotGrowth),
 		config: config,
@@ -68,7 +84,7 @@ func New(config Config) *Limits {
 	return l
 }
 
-// Config returns what the limits were made from.
+// Config returns what the limits were made from, with its defaults.
 func (l *Limits) Config() Config { return l.config }
 
 func (c Config) budgets() [classCount]Budget {

@@ -23,7 +23,8 @@ import (
 	"github.com/routepace/routepace/ratelimit"
 )
 
-// Options configures a [Provider].
+// Options configures a [Provider]. RequestTimeout and the intervals of Pacing take
+// their defaults unless they are positive.
 type Options struct {
 	ClusterName string
 	// ConfigFile is the path of a gce.conf, or empty for none.
@@ -80,6 +81,17 @@ func DefaultPacing() Pacing {
 	}
 }
 
+func (o Options) withDefaults() Options {
+	p, usual := &o.Pacing, DefaultPacing()
+	for d, fallback := range map[*time.Duration]time.Duration{
+		&o.RequestTimeout: 30 * time.Second, &p.Poll: usual.Poll, &p.LongPoll: usual.LongPoll, &p.RecentOperation: usual.RecentOperation,
+		&p.PollRetry.Initial: usual.PollRetry.Initial, &p.PollRetry.Max: usual.PollRetry.Max,
+	} {
+		*d = cmp.Or(max(*d, 0), fallback)
+	}
+	return o
+}
+
 // Provider manages one cluster's routes on one network.
 type Provider struct {
 	options Options
@@ -108,6 +120,7 @@ var (
 
 // New checks the options and reads the config file. It makes no request.
 func New(ctx context.Context, options Options) (*Provider, error) {
+	options = options.withDefaults()
 	prefix, err := namePrefix(options.ClusterName)
 	if err != nil {
 		return nil, err

@@ -16,17 +16,27 @@ import (
 
 // An embedder fills in the options itself, with no flags to check them.
 func TestBadOptionsAreRefusedOrMadeSafe(t *testing.T) {
-	for name, spoil := range map[string]func(*controller.Options){
-		"no provider":                   func(o *controller.Options) { o.Provider = nil },
-		"no limits":                     func(o *controller.Options) { o.Limits = nil },
-		"no informer":                   func(o *controller.Options) { o.Nodes = nil },
-		"no period":                     func(o *controller.Options) { o.ReconcilePeriod = 0 },
-		"a negative period":             func(o *controller.Options) { o.ReconcilePeriod = -time.Minute },
-		"no request timeout":            func(o *controller.Options) { o.RequestTimeout = 0 },
-		"no operation timeout":          func(o *controller.Options) { o.OperationTimeout = 0 },
-		"no backoff":                    func(o *controller.Options) { o.Retry = ratelimit.Backoff{} },
-		"no pacing":                     func(o *controller.Options) { o.Pacing = controller.Pacing{} },
-		"a negative time between lines": func(o *controller.Options) { o.Pacing.Report = -time.Second },
+	for name, spoil := range map[string]struct {
+		options func(*controller.Options)
+		limits  func(*ratelimit.Config)
+		gce     func(*gce.Options)
+		refused bool
+	}{
+		"no provider":                   {options: func(o *controller.Options) { o.Provider = nil }, refused: true},
+		"no limits":                     {options: func(o *controller.Options) { o.Limits = nil }, refused: true},
+		"no informer":                   {options: func(o *controller.Options) { o.Nodes = nil }, refused: true},
+		"no period":                     {options: func(o *controller.Options) { o.ReconcilePeriod = 0 }},
+		"a negative period":             {options: func(o *controller.Options) { o.ReconcilePeriod = -time.Minute }, refused: true},
+		"no request timeout":            {options: func(o *controller.Options) { o.RequestTimeout = 0 }},
+		"no operation timeout":          {options: func(o *controller.Options) { o.OperationTimeout = 0 }},
+		"no backoff":                    {options: func(o *controller.Options) { o.Retry = ratelimit.Backoff{} }},
+		"no pacing":                     {options: func(o *controller.Options) { o.Pacing = controller.Pacing{} }},
+		"a negative time between lines": {options: func(o *controller.Options) { o.Pacing.Report = -time.Second }, refused: true},
+		"no write burst":                {limits: func(c *ratelimit.Config) { c.Write.Burst = 0 }, refused: true},
+		"no quota share":                {limits: func(c *ratelimit.Config) { c.QuotaShare = 0 }},
+		"no pacing of the limits":       {limits: func(c *ratelimit.Config) { c.Pacing = ratelimit.Pacing{} }},
+		"no pacing of polls":            {gce: func(o *gce.Options) { o.Pacing = gce.Pacing{} }},
+		"no timeout for the cloud":      {gce: func(o *gce.Options) { o.RequestTimeout = 0 }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(w *world) {
@@ -34,22 +44,20 @@ func TestBadOptionsAreRefusedOrMadeSafe(t *testing.T) {
 				defer cancel()
 				client := w.kube.Client(fakekube.ClientOptions{Done: ctx.Done()})
 				nodes := informers.NewSharedInformerFactory(client, 0).Core().V1().Nodes().Informer()
-				limits := ratelimit.New(w.settings.Limits)
+				w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Reads = 1500 })
+				limits := ratelimit.New(spoilt(w.settings.Limits, spoil.limits))
 				gceOptions := w.settings.GCEOptions(limits)
 				gceOptions.Project, gceOptions.Network = fakegce.DefaultProject, fakegce.DefaultNetwork
-				gceOptions.Endpoint, gceOptions.Transport = "http://127.0.0.1"+fakegce.APIPath, w.cloud.TransportFor("controller-embedded")
-				provider, err := gce.New(ctx, gceOptions)
+				gceOptions.Endpoint, gceOptions.QuotaEndpoint = "http://127.0.0.1"+fakegce.APIPath, "http://127.0.0.1/"
+				gceOptions.Transport = w.cloud.TransportFor("controller-embedded")
+				provider, err := gce.New(ctx, spoilt(gceOptions, spoil.gce))
 				w.must(err)
 				options, err := w.settings.ControllerOptions(provider, limits, nodes)
 				w.must(err)
 
-				spoil(&options)
-				c, err := controller.New(options)
-				if err != nil {
+				c, err := controller.New(spoilt(options, spoil.options))
+				if equal(w, "refused", err != nil, spoil.refused); err != nil {
 					return
-				}
-				if options.Provider == nil || options.Limits == nil || options.Nodes == nil {
-					w.t.Fatal("no error")
 				}
 				w.referee.started("controller-embedded", fakegce.Behavior{})
 				failing := w.node(1)
@@ -60,7 +68,16 @@ func TestBadOptionsAreRefusedOrMadeSafe(t *testing.T) {
 				w.readyWithin(10*time.Second, "node-0")
 				w.pass(time.Minute)
 				between(w, "calls", w.calls(), 1, 60)
+				w.joinNodes(2, 12)
+				w.within(10*time.Second, "later Nodes are ready", func() bool { return w.readyNodes() == 11 })
 			})
 		})
 	}
+}
+
+func spoilt[T any](value T, spoil func(*T)) T {
+	if spoil != nil {
+		spoil(&value)
+	}
+	return value
 }
