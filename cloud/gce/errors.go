@@ -116,7 +116,8 @@ func parseRefusal(reply *googleapi.Error) refusal {
 			r.retryAfter = max(delay, 0)
 		}
 	}
-	r.retryAfter = cmp.Or(parseRetryAfter(reply.Header.Get("Retry-After"), time.Now()), r.retryAfter)
+	sent, _ := http.ParseTime(reply.Header.Get("Date")) // our clock may be off by any amount
+	r.retryAfter = cmp.Or(parseRetryAfter(reply.Header.Get("Retry-After"), cmp.Or(sent, time.Now())), r.retryAfter)
 	r.unreadable = r.message == "" && len(r.reasons) == 0
 	return r
 }

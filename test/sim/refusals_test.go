@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/routepace/routepace/test/fakegce"
+	"github.com/routepace/routepace/test/rig"
 )
 
 func (w *world) refusals() int {
@@ -513,4 +518,30 @@ func TestDrainStopsWritesAndFinishesPatches(t *testing.T) {
 		w.pass(time.Minute)
 		between(w, "writes, with one that may have been on its way", w.writes(), writes, writes+1)
 	})
+}
+
+func TestRetryAfterAsADateGoesByTheCloudsClock(t *testing.T) {
+	for _, skew := range []time.Duration{-time.Hour, 0, time.Hour} {
+		t.Run(fmt.Sprint("the cloud's is off by ", skew), func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.skewCloudClock(skew)
+				var refused atomic.Bool
+				w.sabotage = func(c *rig.Config) {
+					intercept(c, func(cloud http.RoundTripper, r *http.Request) (*http.Response, error) {
+						if r.Method != http.MethodPost || !strings.HasSuffix(r.URL.Path, "/routes") || refused.Swap(true) {
+							return cloud.RoundTrip(r)
+						}
+						now := time.Now().Add(skew).UTC()
+						header := http.Header{"Date": {now.Format(http.TimeFormat)}, "Retry-After": {now.Add(5 * time.Second).Format(http.TimeFormat)}}
+						return &http.Response{StatusCode: http.StatusTooManyRequests, Header: header, Body: io.NopCloser(strings.NewReader("")), Request: r}, nil
+					})
+				}
+				w.settle()
+				w.joinNodes(0, 1)
+				w.pass(4 * time.Second)
+				equal(w, "writes before the time is up", w.writes(), 0)
+				w.allReadyWithin(operationTime + 3*time.Second)
+			})
+		})
+	}
 }
