@@ -49,7 +49,7 @@ func TestDefaultRouteIsNeverMadeThoughTheClusterCIDRSetsNoBound(t *testing.T) {
 }
 
 // Allocation stands in for CPU time, since it does not depend on the machine.
-// To plan the whole cluster at each change would take 13 times as much, at this size.
+// To plan the whole cluster at each change would take over five times as much, at this size.
 func TestNodeThatClaimsTheWholeClusterCIDRCostsLittle(t *testing.T) {
 	const nodes = 150
 	allocated := func(claim netip.Prefix, oldest bool) float64 {

@@ -227,3 +227,23 @@ func TestRandomHistoriesMissNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheFirstWritesAfterAPauseAreABeginning(t *testing.T) {
+	p := settled()
+	var got []bool
+	send := func(count int) {
+		for range count {
+			p.Sent(p.write("prod", 0), p.now)
+			got = append(got, p.Beginning(2, p.now))
+		}
+	}
+	send(3)
+	p.newsAfter(time.Second)
+	send(1)
+	p.newsAfter(time.Second)
+	p.pass(idle)
+	send(1)
+	if want := []bool{true, true, false, false, true}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
