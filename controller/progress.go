@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/routepace/routepace/cloud"
@@ -45,6 +46,9 @@ func (c *Controller) snapshot(now time.Time) report.Snapshot {
 	if n, since := c.nodes.LongestWaiting(func(n *nodestatus.Node) bool { return n.State() != nodestatus.NoVM }); n != nil {
 		s.LongestWait = now.Sub(since)
 	}
+	if n, since := c.nodes.LongestWaiting(func(n *nodestatus.Node) bool { return n.Finding().Kind == "" }); n != nil {
+		s.LongestUnexplained = now.Sub(since)
+	}
 	if n, _ := c.nodes.LongestWaiting(func(*nodestatus.Node) bool { return true }); n != nil {
 		s.Longest, s.Faulty = c.nodes.Why(n, c.circumstances(n, now))
 	}
@@ -65,13 +69,12 @@ func (c *Controller) reportProgress(ctx context.Context) {
 				c.run.log.Info(news)
 			}
 			last = s
-			told := progress.HasFindings()
 			line, working := progress.Tick(s)
-			if told {
-				c.nodes.Diagnosed(progress.Finding, now.Add(c.options.Pacing.Report-c.options.Pacing.Stall))
-			}
 			if !working {
 				return
+			}
+			if line.Resumed {
+				c.nodes.Resumed()
 			}
 			c.run.log.Info("Routing nodes", "ready", line.Ready, "total", line.Total, "nodesPerSecond", line.PerSecond, "timeLeft", line.TimeLeft,
 				"operations", s.InUse, "queuedWrites", s.Queued, "limit", string(line.Limit), "detail", line.Detail)
@@ -87,13 +90,14 @@ func (c *Controller) reportProgress(ctx context.Context) {
 
 // diagnose runs the provider's checks, and passes on what they find.
 func (c *Controller) diagnose(ctx context.Context, described cloud.Cluster, progress *report.Progress) {
-	var findings []cloud.Finding
+	var failed []cloud.Finding
+	waitingBy := time.Now().Add(c.options.Pacing.Report - c.options.Pacing.Stall)
 	if diagnoser, ok := c.options.Provider.(cloud.Diagnoser); ok {
-		findings = diagnoser.Diagnose(ctx, described)
+		failed = slices.DeleteFunc(diagnoser.Diagnose(ctx, described), func(f cloud.Finding) bool { return f.Health != cloud.Failed })
 	}
 	c.do(func(now time.Time) {
 		s := c.snapshot(now)
-		failed, current := progress.Diagnosed(findings, s)
+		diagnosis, current := progress.Diagnosed(failed, s)
 		if !current || ctx.Err() != nil {
 			return
 		}
@@ -103,7 +107,7 @@ func (c *Controller) diagnose(ctx context.Context, described cloud.Cluster, prog
 		if b := s.Bottleneck(); len(failed) == 0 {
 			c.run.log.Info("Nothing has progressed, and no check failed", "limit", string(b.Limit), "detail", b.Detail)
 		}
-		c.nodes.Diagnosed(progress.Finding, now.Add(c.options.Pacing.Report-c.options.Pacing.Stall))
+		c.nodes.Diagnosed(diagnosis, waitingBy)
 		// One event stands for all: a stall may keep thousands of Nodes waiting.
 		n, _ := c.nodes.LongestWaiting(func(n *nodestatus.Node) bool {
 			kind := n.Finding().Kind

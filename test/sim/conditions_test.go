@@ -218,3 +218,17 @@ func TestNodeWithACNIsReasonIsNotMarkedOnTheWordOfAList(t *testing.T) {
 		equal(w, "writes", w.writes(), 0)
 	})
 }
+
+func TestNodeWhoseFamilyIsNoLongerRoutedLosesOurMark(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.setFault(fakegce.Always(faults["hides a subnet"], fakegce.RoutesInsert))
+		node := w.join(w.newNode(fakegce.VM{Name: "six", IPv6: netip.MustParseAddr("fd20::1")}, netip.MustParsePrefix("fd00:64::/64")))
+		w.settle()
+		w.wantMarked(node.Name)
+		w.stop()
+		w.referee.locked(func() { node.truth.skipped = true })
+		w.settings.IPFamilies = []string{"IPv4"}
+		w.start()
+		w.within(5*time.Second, "the mark goes", func() bool { return w.condition(node.Name).Status == "" })
+	})
+}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"regexp"
 	"testing"
 	"time"
@@ -208,6 +209,60 @@ func TestNodesBehindAClosedGateAreFailingAndPromisedNoTime(t *testing.T) {
 				w.setFault(nil)
 				w.allReadyWithin(80 * time.Second)
 				equal(w, "failing Nodes afterwards", w.metric("routepace_nodes", "failing"), 0)
+			})
+		})
+	}
+}
+
+func TestFindingAboutANodeIsNotGivenToItsHealthyNamesake(t *testing.T) {
+	simulate(t, func(w *world) {
+		old := w.node(0)
+		w.cloud.RemoveVM(old.truth.vm.Ref())
+		w.join(old)
+		w.start()
+		w.pass(3 * time.Minute)
+		const remedy = "kubectl delete node"
+		w.wantMarked("node-0", "Check", remedy)
+		w.operationsTake(70 * time.Second)
+		w.leave("node-0")
+		w.join(w.node(0))
+		w.within(80*time.Second, "the new Node is ready", func() bool {
+			if message := w.condition("node-0").Message; containsAll(message, remedy) {
+				w.t.Fatalf("a Node whose VM exists was told %q", message)
+			}
+			return w.ready("node-0")
+		})
+	})
+}
+
+func TestFailedCheckIsRunAgainDuringALongStall(t *testing.T) {
+	const permission = "compute.globalOperations.get"
+	stall := func(w *world) {
+		w.operationsTake(fakegce.Forever)
+		w.deny(fakegce.OperationsList, fakegce.OperationsGet, fakegce.OperationsWait)
+		w.joinNodes(0, 1)
+		w.start()
+		w.pass(3 * time.Minute)
+		w.wantMarked("node-0", permission)
+	}
+	blames := func(w *world, name string) bool { return containsAll(w.condition(name).Message, permission) }
+	t.Run("its cause is mended", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			stall(w)
+			w.deny()
+			w.within(15*time.Minute, "the message goes", func() bool { return !blames(w, "node-0") })
+		})
+	})
+	for _, mended := range []bool{false, true} {
+		t.Run(fmt.Sprint("another Node waits, and it is mended: ", mended), func(t *testing.T) {
+			simulate(t, func(w *world) {
+				if stall(w); mended {
+					w.deny()
+				}
+				w.joinNodes(1, 2)
+				w.pass(80 * time.Second)
+				equal(w, "the new Node blames it", blames(w, "node-1"), !mended)
+				equal(w, "the old Node blames it", blames(w, "node-0"), !mended)
 			})
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
@@ -116,16 +115,17 @@ func (s *Set) Why(n *Node, c Circumstances) (string, bool) {
 
 func (s *Set) assess(n *Node, worst plan.Verdict, c Circumstances) status {
 	switch {
-	case n.spec.Skipped && n.condition.ourMark() && !n.patch.withdrawn:
-		return status{state: Skipped, wanted: noCondition}
 	case n.spec.Skipped:
-		return status{state: Skipped}
+		return n.unmanaged(Skipped)
 	case n.spec.Malformed != nil:
+		// One that is available may be working, with --cluster-cidr at fault.
 		st := status{state: Failing, fault: cause.OfBadRange(n.spec.Malformed)}
 		if !n.Available() && (len(n.ranges) > 0 || errors.Is(n.spec.Malformed, plan.ErrTooWide)) {
 			st.wanted = noRouteCreated(st.fault)
 		}
 		return st
+	case len(n.ranges) == 0 && len(n.spec.Unmanaged) > 0:
+		return n.unmanaged(NoRange)
 	case len(n.ranges) == 0:
 		return status{state: NoRange}
 	case worst.Standing == "":
@@ -150,6 +150,14 @@ func (s *Set) assess(n *Node, worst plan.Verdict, c Circumstances) status {
 		st.wanted = condition{}
 	}
 	return st
+}
+
+// unmanaged takes our mark off a Node whose ranges are not ours to route.
+func (n *Node) unmanaged(state State) status {
+	if n.condition.ourMark() && !n.patch.withdrawn {
+		return status{state: state, wanted: noCondition}
+	}
+	return status{state: state}
 }
 
 // mayMark keeps a Node that may be working from being called unavailable.
@@ -218,17 +226,3 @@ func explain(n *Node, v plan.Verdict, c Circumstances) status {
 	st.wanted = noRouteCreated(why)
 	return st
 }
-
-// Diagnosed tells the Nodes that have waited since before a time what the checks
-// have found about each, which may be nothing.
-func (s *Set) Diagnosed(finding func(name string) cause.Cause, before time.Time) {
-	for n := range s.Unready() {
-		if f := finding(n.Name()); f != n.Finding() && !n.waitingSince.After(before) {
-			n.finding = &f
-			s.emit(Effect{Kind: Refresh, Node: n})
-		}
-	}
-}
-
-// Finding returns what the Node has been told of a stall.
-func (n *Node) Finding() cause.Cause { return ptr.Deref(n.finding, cause.Cause{}) }

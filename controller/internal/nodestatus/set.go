@@ -16,7 +16,6 @@ import (
 
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/plan"
-	"github.com/routepace/routepace/internal/cause"
 	"github.com/routepace/routepace/internal/cluster"
 	"github.com/routepace/routepace/ratelimit"
 )
@@ -89,8 +88,8 @@ type Node struct {
 	lackedRoute bool
 	// wasRouted is set once the Node has been seen with its routes, and so may have pods.
 	wasRouted bool
-	// finding is what the checks have said of its wait, if they have run.
-	finding *cause.Cause
+	// finding is nil unless the checks have run during its wait, and on its present word.
+	finding *finding
 	// warned holds the message of the last event of each reason.
 	warned map[Reason]string
 }
@@ -259,7 +258,7 @@ func older(version, than string) bool {
 func (s *Set) observe(n *Node, object *v1.Node, now time.Time) {
 	n.version = object.ResourceVersion
 	if described := s.config.Rules.Node(object, s.config.Target); n.spec == nil || !sameWord(&described, n.described) {
-		n.lookup, n.described = n.lookup.after(n.described, &described), &described
+		n.lookup, n.described, n.finding = n.lookup.after(n.described, &described), &described, nil
 		s.respecify(n, now)
 	}
 	if current := conditionOf(object); current != n.condition {

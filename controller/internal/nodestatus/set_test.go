@@ -206,7 +206,7 @@ func TestWorkingNodesWordCountsOnlyOnceTheCloudAgrees(t *testing.T) {
 func TestStallIsToldOnlyToThoseThatWentThroughItAndWithdrawnAfterwards(t *testing.T) {
 	b := newBench(waiting)
 	b.judge(plan.Pending, Circumstances{})
-	stalled := func(string) cause.Cause { return cause.Cause{Kind: cause.Stalled, Message: "Nothing has progressed"} }
+	stalled := Diagnosis{General: cause.Cause{Kind: cause.Stalled, Message: "Nothing has progressed"}}
 	if b.Diagnosed(stalled, b.now.Add(-time.Second)); b.judge(plan.Pending, Circumstances{}) != none {
 		t.Fatal("a newcomer is told of it")
 	}
@@ -214,9 +214,23 @@ func TestStallIsToldOnlyToThoseThatWentThroughItAndWithdrawnAfterwards(t *testin
 		t.Fatal("the Node is not told of it")
 	}
 	b.patch()
-	b.Diagnosed(func(string) cause.Cause { return cause.Cause{} }, b.now)
+	b.Resumed()
 	if got := b.judge(plan.Pending, Circumstances{UnderWay: true}); got != waiting {
 		t.Errorf("afterwards it is to have %+v", got)
+	}
+}
+
+func TestFindingAboutANodeHoldsUntilItsWordChanges(t *testing.T) {
+	b := newBench(waiting)
+	b.judge(plan.Pending, Circumstances{})
+	noVM := cause.Cause{Kind: cause.CheckFailed, Message: "no such VM"}
+	b.Diagnosed(Diagnosis{ByNode: map[string]cause.Cause{"a": noVM}}, b.now)
+	if b.Resumed(); b.node().Finding() != noVM {
+		t.Fatal("it has gone with the stall")
+	}
+	b.object.Spec.ProviderID = "another-vm"
+	if b.Watched(b.with(waiting), b.now); b.node().Finding().Kind != "" {
+		t.Error("it has outlived the provider ID")
 	}
 }
 

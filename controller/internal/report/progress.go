@@ -11,8 +11,12 @@ import (
 	"github.com/routepace/routepace/internal/cause"
 )
 
-// rateWindow is how many progress lines the rate is averaged over.
-const rateWindow = 3
+const (
+	// rateWindow is how many progress lines the rate is averaged over.
+	rateWindow = 3
+	// After so many times the patience, what the checks have found may have been mended.
+	diagnosisLifetime = 15
+)
 
 // Progress follows snapshots that are a period apart, and notices a stall.
 type Progress struct {
@@ -24,12 +28,9 @@ type Progress struct {
 	moves   int
 	movedAt time.Time
 
-	// diagnosing is set from the time that the present stall was noticed.
-	diagnosing bool
-	// general is what the checks said of all Nodes, and holds until something moves.
-	// A finding about one Node holds while that Node waits, or it would come and go.
-	general cause.Cause
-	byNode  map[string]cause.Cause
+	// checkedAt is when the checks last began in the present stall, or zero.
+	checkedAt time.Time
+	checking  bool
 }
 
 // NewProgress returns one that calls it a stall when nothing has moved for patience.
@@ -43,59 +44,58 @@ type Line struct {
 	PerSecond    float64
 	TimeLeft     string
 	Bottleneck
-	// Stalled is set once for each stall that has no known reason.
-	Stalled bool
+	// Stalled asks for the checks, and then for [Progress.Diagnosed]. Resumed says
+	// that the stall for which they ran is over.
+	Stalled, Resumed bool
 }
 
 // Tick returns the line for a snapshot, unless there is no work.
 func (p *Progress) Tick(s Snapshot) (Line, bool) {
 	idle := s.Started && (s.DryRun || s.Nodes.Unready+s.Nodes.Unpatched+s.InUse+s.Queued == 0)
+	resumed := false
 	if moves := s.Readied + s.Written; idle || moves != p.moves {
-		p.moves, p.movedAt, p.diagnosing, p.general = moves, s.Now, false, cause.Cause{}
+		resumed = !p.checkedAt.IsZero()
+		p.moves, p.movedAt, p.checkedAt = moves, s.Now, time.Time{}
 	}
 	if idle {
-		p.history, p.byNode = []int{s.Readied}, nil
+		p.history = []int{s.Readied}
 		return Line{}, false
 	}
 
 	rate := float64(s.Readied-p.history[0]) / (float64(len(p.history)) * p.period.Seconds())
 	p.history = append(p.history[max(len(p.history)-rateWindow+1, 0):], s.Readied)
 	ready := s.States[nodestatus.Ready]
-	line := Line{Ready: ready, Total: ready + s.Nodes.Unready, PerSecond: math.Round(rate*10) / 10, TimeLeft: "unknown", Bottleneck: s.Bottleneck()}
+	line := Line{Ready: ready, Total: ready + s.Nodes.Unready, PerSecond: math.Round(rate*10) / 10, TimeLeft: "unknown", Bottleneck: s.Bottleneck(), Resumed: resumed}
 	// The recent rate says nothing of Nodes that wait for a person.
 	if waiting := s.States[nodestatus.Waiting]; rate > 0 && waiting > 0 && line.Limit != limitRouteQuota && line.Limit != limitPermissions && line.Limit != limitOutage {
 		line.TimeLeft = time.Duration(float64(waiting) / rate * float64(time.Second)).Round(time.Second).String()
 	}
-	line.Stalled = !line.known && !p.diagnosing && s.Now.Sub(p.movedAt) >= p.patience
-	p.diagnosing = p.diagnosing || line.Stalled
+	if line.Stalled = !line.known && p.checksDue(s); line.Stalled {
+		p.checkedAt, p.checking = s.Now, true
+	}
 	return line, true
 }
 
-// Diagnosed takes the checks that were run for a stall, and returns those that
-// failed. It reports false if things have moved since.
-func (p *Progress) Diagnosed(findings []cloud.Finding, s Snapshot) (failed []cloud.Finding, current bool) {
-	if !p.diagnosing || s.Readied+s.Written != p.moves {
-		return nil, false
-	}
-	p.byNode = map[string]cause.Cause{}
-	for _, finding := range findings {
-		if finding.Health != cloud.Failed {
-			continue
-		}
-		for _, name := range finding.Nodes {
-			p.byNode[name] = cause.OfFinding(finding)
-		}
-		if failed = append(failed, finding); len(finding.Nodes) == 0 {
-			p.general = cmp.Or(p.general, cause.OfFinding(finding))
-		}
-	}
-	p.general = cmp.Or(p.general, cause.Cause{Kind: cause.Stalled, Remedy: "run routectl explain on this Node",
-		Message: fmt.Sprintf("Nothing has progressed for %v, and no check explains it. The limit is %s", p.patience, s.Bottleneck().Limit)})
-	return failed, true
+func (p *Progress) checksDue(s Snapshot) bool {
+	age := s.Now.Sub(p.checkedAt)
+	outdated := age >= diagnosisLifetime*p.patience || age >= p.patience && s.LongestUnexplained >= p.patience
+	return !p.checking && s.Now.Sub(p.movedAt) >= p.patience && outdated
 }
 
-// HasFindings reports whether [Progress.Finding] has anything to say.
-func (p *Progress) HasFindings() bool { return p.general.Kind != "" || len(p.byNode) > 0 }
-
-// Finding returns what is known of the wait of a Node that has been through the stall.
-func (p *Progress) Finding(node string) cause.Cause { return cmp.Or(p.byNode[node], p.general) }
+// Diagnosed takes the checks that were run for a stall. It reports false if things
+// have moved since.
+func (p *Progress) Diagnosed(failed []cloud.Finding, s Snapshot) (nodestatus.Diagnosis, bool) {
+	d := nodestatus.Diagnosis{ByNode: map[string]cause.Cause{}}
+	for _, finding := range failed {
+		for _, name := range finding.Nodes {
+			d.ByNode[name] = cause.OfFinding(finding)
+		}
+		if len(finding.Nodes) == 0 {
+			d.General = cmp.Or(d.General, cause.OfFinding(finding))
+		}
+	}
+	d.General = cmp.Or(d.General, cause.Cause{Kind: cause.Stalled, Remedy: "run routectl explain on this Node",
+		Message: fmt.Sprintf("Nothing has progressed for %v, and no check explains it. The limit is %s", p.patience, s.Bottleneck().Limit)})
+	p.checking = false
+	return d, !p.checkedAt.IsZero() && s.Readied+s.Written == p.moves
+}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,23 +57,50 @@ func TestTimeLeftIsUnknownBehindAGate(t *testing.T) {
 	}
 }
 
-func TestStallIsNoticedOnceAndEndsWhenAnythingMoves(t *testing.T) {
-	s := busy()
-	p := NewProgress(10*time.Second, time.Minute, s.Now)
-	for tick := 1; tick <= 20; tick++ {
-		s.Now = s.Now.Add(10 * time.Second)
-		if line, _ := p.Tick(s); line.Stalled != (tick == 6) {
-			t.Errorf("tick %d: stalled is %v", tick, line.Stalled)
+func TestWhenAStallsChecksRun(t *testing.T) {
+	for name, test := range map[string]struct {
+		// newcomer is the tick at which a Node begins to wait, and slow how many the checks take.
+		newcomer, slow int
+		want           []int
+	}{
+		"after a minute, and when they are old": {want: []int{6, 96}},
+		"when another Node has waited a minute": {newcomer: 20, want: []int{6, 26, 116}},
+		"not before the last ones have ended":   {newcomer: 7, slow: 30, want: []int{6, 37}},
+	} {
+		s := busy()
+		p := NewProgress(10*time.Second, time.Minute, s.Now)
+		var got []int
+		for tick := 1; tick <= 120; tick++ {
+			s.Now, s.LongestUnexplained = s.Now.Add(10*time.Second), 0
+			if test.newcomer > 0 && len(got) == 1 {
+				s.LongestUnexplained = time.Duration(tick-test.newcomer) * 10 * time.Second
+			}
+			if line, _ := p.Tick(s); line.Stalled {
+				got = append(got, tick)
+			}
+			if len(got) > 0 && tick == got[len(got)-1]+test.slow {
+				p.Diagnosed(nil, s)
+			}
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%s: at the ticks %v, want %v", name, got, test.want)
 		}
 	}
-	findings := []cloud.Finding{{Check: "vm", Health: cloud.Failed, Nodes: []string{"a"}}, {Check: "network", Health: cloud.Passed}}
-	if failed, _ := p.Diagnosed(findings, s); len(failed) != 1 || p.Finding("a").Kind != cause.CheckFailed || p.Finding("b").Kind != cause.Stalled {
-		t.Errorf("a is told %v, and b %v", p.Finding("a"), p.Finding("b"))
+}
+
+func TestDiagnosisCountsOnlyWhileNothingMoves(t *testing.T) {
+	s := busy()
+	p := NewProgress(10*time.Second, time.Minute, s.Now)
+	s.Now = s.Now.Add(time.Minute)
+	p.Tick(s)
+	failed := []cloud.Finding{{Check: "vm", Health: cloud.Failed, Nodes: []string{"a"}}}
+	if d, current := p.Diagnosed(failed, s); !current || d.ByNode["a"].Kind != cause.CheckFailed || d.General.Kind != cause.Stalled {
+		t.Errorf("got %+v, current: %v", d, current)
 	}
 	s.Written++
-	p.Tick(s)
-	if _, current := p.Diagnosed(findings, s); current || p.Finding("a").Kind == "" || p.Finding("b").Kind != "" {
-		t.Errorf("afterwards a is told %v, and b %v", p.Finding("a"), p.Finding("b"))
+	line, _ := p.Tick(s)
+	if _, current := p.Diagnosed(failed, s); current || !line.Resumed {
+		t.Errorf("afterwards it is current: %v, with the line %+v", current, line)
 	}
 }
 

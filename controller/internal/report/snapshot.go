@@ -20,8 +20,9 @@ type Snapshot struct {
 
 	Nodes  nodestatus.Counts
 	States map[nodestatus.State]int
-	// LongestWait leaves out the Nodes whose VM is gone.
-	LongestWait time.Duration
+	// LongestWait leaves out the Nodes whose VM is gone, and LongestUnexplained those
+	// that have been told what the checks found.
+	LongestWait, LongestUnexplained time.Duration
 	// Longest explains the Node that has waited longest, and Faulty is set if it
 	// waits for a fault of its own.
 	Longest string
