@@ -403,3 +403,28 @@ func TestBrakeOnConditionsIsNotOutvotedByOurOwnRoutes(t *testing.T) {
 		})
 	}
 }
+
+func TestHeldRouteOutlastsAnotherNodeOnItsRange(t *testing.T) {
+	for name, disguise := range map[string]func(*world, recruit){
+		"whose VM is not found": func(w *world, r recruit) { r.Spec.ProviderID = ""; w.cloud.RemoveVM(r.truth.vm.Ref()) },
+		"of another cloud":      func(_ *world, r recruit) { r.Spec.ProviderID, r.truth.skipped = "aws:///eu-west-1a/i-0abc", true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				stranded := w.strand(0, 20)
+				w.pass(time.Minute)
+				w.start()
+				w.pass(30 * time.Second)
+				w.joinAll(stranded[:15])
+				other := w.newNode(fakegce.VM{Name: "other"}, podRange(19))
+				disguise(w, other)
+				w.join(other)
+				w.pass(2 * time.Minute)
+				w.leave(other.Name)
+				w.pass(2 * time.Minute)
+				equal(w, "held", w.heldDeletes(), 5)
+				equal(w, "deletes", w.calls(fakegce.RoutesDelete), 0)
+			})
+		})
+	}
+}

@@ -90,8 +90,8 @@ func (t *Table) EndSweep(s Sweep, suspected, unwanted, held map[string]bool, now
 		if then := s.entries[name]; e != then.entry || e.tenure != then.tenure || !e.Same(route.Route) || !suspected[name] && !e.proof.asked {
 			continue
 		}
-		// A Node that only the fresh list has is about to reach the cache, and lift the brake.
-		e.proof = proof{nodeDeleted: e.proof.nodeDeleted, asked: suspected[name], held: held[name] || e.proof.held && suspected[name] && !unwanted[name]}
+		// Only the brake, or a Node that uses the route, lets a held one go.
+		e.proof = proof{nodeDeleted: e.proof.nodeDeleted, asked: suspected[name], held: held[name] || e.proof.held && !unwanted[name]}
 		if unwanted[name] && !held[name] {
 			e.proof.until = now.Add(2 * t.config.Period) // so that the next sweep renews it in time
 		}
