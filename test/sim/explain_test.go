@@ -267,3 +267,15 @@ func TestFailedCheckIsRunAgainDuringALongStall(t *testing.T) {
 		})
 	}
 }
+
+func TestNodeWithoutAnAddressNeedsAttention(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.shareVPC()
+		w.settle()
+		node := w.newNode(fakegce.VM{Project: serviceProject, Name: "bare"}, podRange(0))
+		node.Status.Addresses = nil
+		w.join(node)
+		w.pass(45 * time.Second)
+		w.wantLogged("Routing nodes", "Nodes that need attention", "no InternalIP of that IP family")
+	})
+}

@@ -110,7 +110,7 @@ func (s *Set) Why(n *Node, c Circumstances) (string, bool) {
 	if worst.Standing == "" {
 		return n.Name() + " is being planned", false
 	}
-	return n.Name() + ": " + worst.Explain(), false
+	return n.Name() + ": " + worst.Explain(), worst.Standing == plan.NoTarget && !n.spec.NeedsLookup()
 }
 
 func (s *Set) assess(n *Node, worst plan.Verdict, c Circumstances) status {

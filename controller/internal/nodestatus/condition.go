@@ -50,7 +50,7 @@ func (c condition) noRouteCreated() bool {
 
 // ourWords begin every mark that any release has written. The kubelet's and stock's
 // have the same reason, but other words.
-var ourWords = regexp.MustCompile(`^(Waiting for |Could not create route|Pod range |No next hop |Route \S+ covers |A route with |Other routes |Check ")`)
+var ourWords = regexp.MustCompile(`^(Waiting for |Could not create route|Pod range |No next hop |Route \S+ covers |A route with |Other routes |Check "|Nothing has progressed )`)
 
 func (c condition) ourMark() bool { return c.noRouteCreated() && ourWords.MatchString(c.message) }
 

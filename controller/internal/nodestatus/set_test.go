@@ -113,7 +113,8 @@ func TestWantedCondition(t *testing.T) {
 }
 
 func TestSkippedNodeLosesOnlyOurMarkAndOnlyOnce(t *testing.T) {
-	for has, want := range map[condition]condition{waiting: noCondition, kubelets: none, routeCreated: none} {
+	stalled := noRouteCreated(cause.Cause{Kind: cause.Stalled, Message: "Nothing has progressed for 1m0s"})
+	for has, want := range map[condition]condition{waiting: noCondition, stalled: noCondition, kubelets: none, routeCreated: none} {
 		b := newBench(has)
 		b.object.Spec.ProviderID = "foreign"
 		b.Watched(b.with(has), b.now)
