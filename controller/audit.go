@@ -10,40 +10,53 @@ import (
 	"github.com/routepace/routepace/ratelimit"
 )
 
+// auditLine keeps the routes whose writes or gets fail from holding up the others.
+type auditLine int
+
 const (
-	// auditBatch is how many gets share one read of the operations. More would let
-	// that read grow old while the gets wait for tokens.
-	auditBatch = 20
+	firstAudits auditLine = iota
+	repeatedAudits
+	auditLineCount
+)
+
+// auditBatch is how many gets share one read of the operations. More would let that
+// read grow old while the gets wait for tokens, and the other line waits behind them.
+var auditBatch = [auditLineCount]int{firstAudits: 20, repeatedAudits: 8}
+
+const (
+	// maxGets bounds each line's gets under way, with those that hang.
+	maxGets = 200
 	// A list is made if it could spare a few gets, and two for each of its pages.
 	listOverhead, routesPerGet = 4, 250
 )
 
-// auditRoutes settles doubts. As at the start it reads the operations first, and
-// then each route that has none running.
-func (c *Controller) auditRoutes(ctx context.Context) {
-	// Gets may hang, so this bounds them only loosely.
-	underWay := make(chan struct{}, 10*auditBatch)
-	var lastErr error
-	for {
-		limit := auditBatch
-		if !c.retry(ctx, "Cannot check routes that are in doubt; leaving them as they are", &lastErr, func(ctx context.Context) error {
-			defer func() { limit = 1 }() // a repeat is a probe
-			return c.audit(ctx, limit, underWay)
-		}) {
-			return
+// auditor returns the loop that settles a line's doubts. As at the start it reads the
+// operations first, and then each route that has none running.
+func (c *Controller) auditor(line auditLine) func(context.Context) {
+	return func(ctx context.Context) {
+		underWay := make(chan struct{}, maxGets)
+		var lastErr error
+		for {
+			limit := auditBatch[line]
+			if !c.retry(ctx, "Cannot check routes that are in doubt; leaving them as they are", &lastErr, func(ctx context.Context) error {
+				defer func() { limit = 1 }() // a repeat is a probe
+				return c.audit(ctx, c.nextAudits(ctx, line, limit), limit, underWay)
+			}) {
+				return
+			}
 		}
 	}
 }
 
 // nextAudits blocks for the first route, and adds those that are waiting.
-func (c *Controller) nextAudits(ctx context.Context, limit int) map[routetable.Read][]string {
-	batch := map[routetable.Read][]string{}
-	for first := true; len(batch) == 0 || len(batch[routetable.ByGet]) < limit && c.run.audits.Len() > 0; first = false {
-		name, shutdown := c.run.audits.Get()
+func (c *Controller) nextAudits(ctx context.Context, line auditLine, limit int) map[routetable.Read][]string {
+	queue, batch := c.run.audits[line], map[routetable.Read][]string{}
+	for first := true; len(batch) == 0 || len(batch[routetable.ByGet]) < limit && queue.Len() > 0; first = false {
+		name, shutdown := queue.Get()
 		if shutdown {
 			break
 		}
-		if c.run.audits.Done(name); first {
+		if queue.Done(name); first {
 			_ = ratelimit.Sleep(ctx, c.options.Pacing.Gather) // doubts come in bursts
 		}
 		c.do(func(now time.Time) {
@@ -56,8 +69,7 @@ func (c *Controller) nextAudits(ctx context.Context, limit int) map[routetable.R
 }
 
 // audit returns an error if it could settle nothing.
-func (c *Controller) audit(ctx context.Context, limit int, underWay chan struct{}) error {
-	batch := c.nextAudits(ctx, limit)
+func (c *Controller) audit(ctx context.Context, batch map[routetable.Read][]string, limit int, underWay chan struct{}) error {
 	look := routetable.Look{Began: time.Now()}
 	c.do(func(time.Time) { look.Blind = c.reads.blind })
 	asked := look.Blind == nil

@@ -54,7 +54,7 @@ type run struct {
 	// ranges holds what is to be planned again, audits the names of routes in
 	// doubt, and patches those of Nodes.
 	ranges  workqueue.TypedDelayingInterface[netip.Prefix]
-	audits  workqueue.TypedDelayingInterface[string]
+	audits  [auditLineCount]workqueue.TypedDelayingInterface[string]
 	patches [nodestatus.LineCount]workqueue.TypedDelayingInterface[string]
 }
 
@@ -110,8 +110,8 @@ func (c *Controller) Run(ctx context.Context, clients Clients) error {
 		recorder: events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "route_controller"}),
 		log:      klog.FromContext(ctx),
 		ranges:   newQueue[netip.Prefix](ctx, "Routes"), // stock's name, which dashboards select
-		audits:   newQueue[string](ctx, "RouteAudits"),
 	}
+	r.audits[firstAudits], r.audits[repeatedAudits] = newQueue[string](ctx, "RouteAudits"), newQueue[string](ctx, "RetriedRouteAudits")
 	for line, name := range [...]string{"RouteCreatedConditions", "NoRouteCreatedConditions", "RetriedConditions"} {
 		r.patches[line] = newQueue[string](ctx, name)
 	}
@@ -164,7 +164,7 @@ func (c *Controller) lead(ctx context.Context) error {
 	c.run.spawn(c.lookUpVMs)
 	c.startPatchers()
 	if c.retryRead(ctx, c.firstSurvey) {
-		for _, loop := range []func(context.Context){c.planRanges, c.dispatch, c.auditRoutes, c.readLog, c.listRoutes, c.sweepRoutes} {
+		for _, loop := range []func(context.Context){c.planRanges, c.dispatch, c.auditor(firstAudits), c.auditor(repeatedAudits), c.readLog, c.listRoutes, c.sweepRoutes} {
 			c.run.spawn(loop)
 		}
 	}

@@ -49,14 +49,15 @@ func (c *Controller) nextJob(now time.Time) (_ schedule.Job, soonest time.Time) 
 	}
 	slots := schedule.Slots{Cleaning: w.cleaning, Kept: func(name string) bool { return w.unanswered[name] != nil && w.unanswered[name].hasSlot }}
 	slots.InUse, slots.Allowed, _ = c.options.Limits.Slots.Usage()
-	for _, job := range w.backlog.Candidates(slots, c.turn) {
-		action := actionOf(job.Lane)
-		at, ok := c.retries.Passable(action, job.Lane == schedule.Replay, w.backlog.Cleaning())
-		if held := c.table.CreatesHeldUntil(); action == cloud.Create && held.After(at) {
+	probes := func(lane schedule.Lane) (int, bool) { return c.retries.Probes(actionOf(lane), lane == schedule.Replay) }
+	for _, job := range w.backlog.Candidates(slots, func(lane schedule.Lane) bool { _, gated := probes(lane); return gated }) {
+		at := c.retries.Passable(actionOf(job.Lane), job.Lane == schedule.Replay, w.backlog.Cleaning())
+		if held := c.table.CreatesHeldUntil(); job.Lane == schedule.Create && held.After(at) {
 			at = held
 		}
-		switch {
-		case !ok:
+		switch tries, gated := probes(job.Lane); {
+		case !at.After(now) && gated && slots.InUse < slots.Allowed:
+			return w.backlog.Probe(job.Queue, tries), now
 		case !at.After(now):
 			return job, now
 		case soonest.IsZero() || at.Before(soonest):
@@ -72,13 +73,6 @@ func actionOf(lane schedule.Lane) cloud.Action {
 		return cloud.Create
 	}
 	return cloud.Delete
-}
-
-func (c *Controller) turn(lane schedule.Lane) schedule.Turn {
-	if probes, closed := c.retries.Probes(actionOf(lane), lane == schedule.Replay); closed {
-		return schedule.ProbeFront + schedule.Turn(probes%2)
-	}
-	return schedule.Normal
 }
 
 // start gives a job that is still wanted its slot and its passes, and sends it off.

@@ -130,16 +130,25 @@ func (c *Controller) routeEffect(e routetable.Effect, now time.Time) {
 	case routetable.Replan:
 		c.run.ranges.AddAfter(route.Range, e.At.Sub(now))
 	case routetable.Audit:
-		c.run.audits.AddAfter(route.Name, e.At.Sub(now))
+		line := firstAudits
+		if e.Repeat || c.retries.Failing(route.Name) {
+			line = repeatedAudits
+		}
+		c.run.audits[line].AddAfter(route.Name, e.At.Sub(now))
 	case routetable.Follow:
 		c.follow(route, e.Operation, now)
 	case routetable.ReplayDropped:
 		c.releaseSlot(c.writes.unanswered[route.Name])
 		delete(c.writes.unanswered, route.Name)
 	case routetable.Freed:
-		c.retries.Freed()
+		// The Node that has lost the route must be in line before another takes its room.
+		if c.retries.Freed(now); c.retries.Reason(retry.RouteQuota) != nil {
+			c.plan(route.Range, now)
+		}
 	case routetable.Drifted:
-		c.drifted(e)
+		if !c.options.DryRun {
+			c.drifted(e)
+		}
 	case routetable.StrangerFound:
 		if c.options.DryRun {
 			return
@@ -187,7 +196,7 @@ func (c *Controller) gateEffect(e retry.Effect, now time.Time) {
 		c.refresh(n, now)
 	}
 	if e.Closed != nil && e.Gate == retry.Outage {
-		c.run.ranges.AddAfter(allWaiting, c.options.retries().OutageNotice)
+		c.run.ranges.AddAfter(allWaiting, c.retries.OutageNoticed().Sub(now))
 	}
 }
 

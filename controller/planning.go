@@ -23,15 +23,25 @@ func (c *Controller) planRanges(ctx context.Context) {
 			return
 		}
 		c.do(func(now time.Time) {
-			if podRange != allWaiting {
+			if podRange == allWaiting {
+				c.replanWaiting(now)
+			} else {
 				c.plan(podRange, now)
-				return
-			}
-			for n := range c.nodes.Unready() {
-				c.nodeEffect(nodestatus.Effect{Kind: nodestatus.Replan, Node: n}, now)
 			}
 		})
 		c.run.ranges.Done(podRange)
+	}
+}
+
+func (c *Controller) replanWaiting(now time.Time) {
+	for n := range c.nodes.Unready() {
+		c.nodeEffect(nodestatus.Effect{Kind: nodestatus.Replan, Node: n}, now)
+	}
+	// The queue keeps only the earliest time of each key, so a later one has to be asked for again.
+	for _, deadline := range []time.Time{c.table.CreatesHeldUntil(), c.retries.OutageNoticed()} {
+		if deadline.After(now) {
+			c.run.ranges.AddAfter(allWaiting, deadline.Sub(now))
+		}
 	}
 }
 
@@ -89,8 +99,8 @@ func (c *Controller) plan(podRange netip.Prefix, now time.Time) {
 		}
 	}
 	for _, v := range d.Verdicts {
-		if c.leadsNowhere(v) {
-			c.nodes.Question(c.nodes.Get(v.Node.Name), now)
+		if n := c.nodes.Get(v.Node.Name); c.leadsNowhere(v) || n.DistrustedInVain() {
+			c.nodes.Question(n, now)
 		}
 	}
 }
@@ -117,9 +127,12 @@ func (c *Controller) schedule(step plan.Step, now time.Time) {
 	// and whose pods are cut off, and one whose way has just been cleared.
 	job, due := c.jobOf(step)
 	urgent := false
-	if step.Node != nil && c.retries.Setback(cloud.Action(step.Verb), step.Route).Failures < urgentAttempts {
-		n := c.nodes.Get(step.Node.Name)
-		urgent = n.WasRouted() || step.Verb == plan.Create && n.Worst().Standing == plan.Blocked
+	if step.Node != nil {
+		n, setback := c.nodes.Get(step.Node.Name), c.retries.Setback(cloud.Action(step.Verb), step.Route)
+		if n.WasRouted() && setback.Err != nil && setback.Err.Kind == cloud.RouteQuotaFull {
+			job.Retry, setback.Failures = false, 0 // no fault of its own, so the next room is for it
+		}
+		urgent = setback.Failures < urgentAttempts && (n.WasRouted() || step.Verb == plan.Create && n.Worst().Standing == plan.Blocked)
 	}
 	c.enqueue(job, due, urgent, now)
 }

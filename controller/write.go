@@ -181,7 +181,7 @@ func (c *Controller) watch(w *write) (stop func()) {
 			err := &cloud.Error{Kind: cloud.Transient, Message: fmt.Sprintf("the operation is still running after --route-operation-timeout (%v)", c.options.OperationTimeout)}
 			c.run.log.Error(err, "Freeing the slot of an operation, but still following it", describe(w.step)...)
 			c.releaseSlot(w)
-			c.retries.Blame(w.Action, route, err)
+			c.retries.Overdue(w.Action, route, err)
 			c.run.ranges.Add(route.Range)
 		})
 	})

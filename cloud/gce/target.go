@@ -1,6 +1,7 @@
 package gce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,25 +46,32 @@ func (p *Provider) FindVMs(ctx context.Context, nodes []cloud.Node) ([]cloud.Fou
 	type query struct{ project, name string }
 	answers := map[query]inventory{}
 	wholeIsCheaper := int64(len(nodes)) > max(p.instancePages.Load(), 1)
-	var failure error
+	// A failure concerns only the Nodes of its project, unless no project answers.
+	failures, answered := map[string]error{}, false
 	ask := func(project, name string) inventory {
 		q := query{project, name}
 		if wholeIsCheaper {
 			q.name = ""
 		}
-		if _, asked := answers[q]; !asked && failure == nil {
-			var err error
-			// A refusal concerns only the Nodes of its project.
-			if answers[q], err = p.listInstances(ctx, q.project, q.name); err != nil && mayPass(err) && !errors.Is(err, errAPIOff) {
-				failure = err
-			}
+		vms, asked := answers[q]
+		if asked || failures[project] != nil {
+			return inventory{vms.byName, cmp.Or(vms.doubt, failures[project])}
 		}
-		return answers[q]
+		vms, err := p.listInstances(ctx, q.project, q.name)
+		if answers[q] = vms; err != nil && mayPass(err) && !errors.Is(err, errAPIOff) {
+			failures[project] = err
+		} else {
+			answered = true
+		}
+		return vms
 	}
 	s := p.site.Load()
 	found := make([]cloud.Found, len(nodes))
 	for i, node := range nodes {
-		if _, found[i] = s.identify(node, ask); failure != nil {
+		_, found[i] = s.identify(node, ask)
+	}
+	for _, failure := range failures {
+		if !answered {
 			return nil, failure
 		}
 	}

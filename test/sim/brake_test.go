@@ -428,3 +428,28 @@ func TestHeldRouteOutlastsAnotherNodeOnItsRange(t *testing.T) {
 		})
 	}
 }
+
+func TestNoNodeWaitsForAnotherPrefixOnceTheBrakeIsOff(t *testing.T) {
+	simulate(t, func(w *world) {
+		var nodes []recruit
+		for i := range 12 {
+			node := w.node(i).markedReady()
+			route := node.stockRoute()
+			route.Name = "old-" + string(node.UID)
+			w.cloud.PutRoute(route)
+			nodes = append(nodes, w.join(node))
+		}
+		w.pass(time.Minute)
+		w.settle()
+		for _, node := range nodes { // a rolling restart
+			w.leave(node.Name)
+			w.join(node.again())
+			w.pass(10 * time.Second)
+		}
+		for _, node := range nodes {
+			w.cloud.RemoveRoute("old-" + string(node.UID))
+		}
+		equal(w, "the brake", w.metric("routepace_brake_held"), 0)
+		w.allReadyWithin(operationTime)
+	})
+}

@@ -230,3 +230,17 @@ func TestAnothersInsertUnderATakenNameMarksNoNode(t *testing.T) {
 		equal(w, "ready Nodes", w.metric("routepace_nodes", "ready"), 1)
 	})
 }
+
+func TestDryRunSaysNothingOfRepairs(t *testing.T) {
+	simulate(t, func(w *world) {
+		nodes := w.inherit(0, 3)
+		w.settings.DryRun = true
+		w.settle()
+		w.deleteAs(operator, nodes[0].stockRoute().Name)
+		w.leave("node-1")
+		w.pass(15 * time.Minute)
+		equal(w, "writes", w.writes()+w.patches()+len(w.events("")), 0)
+		equal(w, "lines that promise a repair", len(w.logged("repairing it")), 0)
+		equal(w, "repairs counted", w.metric("routepace_drift_repairs_total"), 0)
+	})
+}

@@ -279,3 +279,65 @@ func TestNodeWithoutAnAddressNeedsAttention(t *testing.T) {
 		w.wantLogged("Routing nodes", "Nodes that need attention", "no InternalIP of that IP family")
 	})
 }
+
+func (w *world) lastProgressLine() string {
+	lines := w.logged("Routing nodes")
+	return lines[len(lines)-1]
+}
+
+func TestMessageFollowsTheError(t *testing.T) {
+	for name, test := range map[string]struct {
+		first, then *fakegce.Error
+		stale       string
+	}{
+		"another permission": {fakegce.PermissionDenied("compute.routes.create", "r"), fakegce.PermissionDenied("compute.networks.updatePolicy", "n"), "compute.routes.create'"},
+		"scopes, then role":  {fakegce.InsufficientScopes(), fakegce.PermissionDenied("compute.routes.create", "r"), "scope"},
+		"another quota":      {fakegce.RouteQuotaExceeded(250), fakegce.PeeringGroupQuotaExceeded(300), "250"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.setFault(fakegce.Always(fakegce.Fault{Err: test.first}, fakegce.RoutesInsert))
+				w.settle()
+				w.joinNodes(0, 3)
+				w.pass(time.Minute)
+				w.wantMarked("node-0", test.stale)
+				w.setFault(fakegce.Always(fakegce.Fault{Err: test.then}, fakegce.RoutesInsert))
+				w.pass(5 * time.Minute)
+				for what, text := range map[string]string{"the condition": w.condition("node-0").Message, "the progress line": w.lastProgressLine()} {
+					if containsAll(text, test.stale) {
+						w.t.Errorf("%s still says: %s", what, text)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestStillRunningEndsWithTheOperation(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.settle()
+		w.operationsTake(35 * time.Minute)
+		w.setFault(fakegce.Always(fakegce.Fault{FailOperation: fakegce.InternalError()}, fakegce.RoutesInsert))
+		w.joinNodes(0, 1)
+		w.pass(time.Minute)
+		w.operationsTake(operationTime)
+		w.pass(35 * time.Minute)
+		if message := w.condition("node-0").Message; containsAll(message, "still running") {
+			w.t.Errorf("after %d inserts the Node says: %s", w.writes(), message)
+		}
+	})
+}
+
+func TestProgressLineWhileOnlyCleanUpIsDenied(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.deny(fakegce.RoutesDelete)
+		w.orphan(podRange(5000), "gone")
+		w.pass(time.Minute)
+		w.settle()
+		w.joinNodes(0, 500)
+		w.pass(27 * time.Second)
+		if line := w.lastProgressLine(); !containsAll(line, "our write budget") {
+			w.t.Errorf("the progress line: %s", line)
+		}
+	})
+}

@@ -211,3 +211,49 @@ func TestProviderIDOfADistribution(t *testing.T) {
 		})
 	}
 }
+
+func TestDistrustEndsWithTheRouteThatItProtects(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.shareVPC()
+		w.deny(fakegce.InstancesAggregatedList)
+		vm := fakegce.VM{Project: serviceProject, Name: "moved"}
+		node := w.join(w.newNode(vm, podRange(0)))
+		w.start()
+		w.allReadyWithin(10 * time.Second)
+		moved := w.cloud.AddVM(vm)
+		w.referee.joined(&member{name: node.Name, uid: node.UID, vm: moved, ranges: node.truth.ranges})
+		w.update("moved", func(n *v1.Node) { n.Status.Addresses[0].Address = moved.IP.String() })
+		w.pass(time.Minute)
+		w.cloud.RemoveRoute(node.addressRoute().Name) // the operator deletes the stale route
+		w.routesWithin(11*time.Minute, 1)
+		w.allReadyWithin(operationTime + time.Second)
+	})
+}
+
+func TestNodeOfADistributionIsLookedUpAgain(t *testing.T) {
+	missing := func(w *world) recruit {
+		node := w.node(0)
+		node.Spec.ProviderID = "k3s://node-0"
+		w.cloud.RemoveVM(node.truth.vm.Ref())
+		w.join(node)
+		w.settle()
+		return node
+	}
+	t.Run("its VM was being made anew", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.cloud.AddVM(missing(w).truth.vm)
+			w.allReadyWithin(10*time.Minute + operationTime)
+		})
+	})
+	t.Run("it stays skipped when that fails", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			missing(w)
+			w.pass(30 * time.Minute)
+			between(w, "look-ups", w.lookUps(), 3, 4)
+			w.setFault(fakegce.Always(faults["503"], fakegce.InstancesAggregatedList))
+			w.pass(30 * time.Minute)
+			equal(w, "patches", w.patches(), 0)
+			equal(w, "skipped Nodes", w.metric("routepace_nodes", "skipped"), 1)
+		})
+	})
+}

@@ -33,3 +33,67 @@ func TestRaisedRouteQuotaIsUsedSoon(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkingNodesKeepTheirRoomUnderAFullQuota(t *testing.T) {
+	full := func(w *world) []recruit {
+		w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Routes = 20 })
+		working := w.inherit(0, 20)
+		w.joinNodes(20, 80)
+		w.start()
+		w.pass(time.Minute)
+		return working
+	}
+	// A probe takes any room that comes before we hear of it.
+	awaitProbe := func(w *world) {
+		before := w.writes()
+		w.within(20*time.Second, "a probe", func() bool { return w.writes() > before })
+		w.pass(time.Second)
+	}
+	t.Run("when someone deletes their routes", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			w.operationsTake(time.Second)
+			for _, node := range full(w) {
+				awaitProbe(w)
+				w.deleteAs(operator, node.stockRoute().Name)
+				w.pass(13 * time.Second)
+				equal(w, "routes of "+node.Name, len(w.cloud.RoutesTo(node.truth.ranges[0])), 1)
+			}
+		})
+	})
+	t.Run("or get the next, if another has taken it", func(t *testing.T) {
+		simulate(t, func(w *world) {
+			working := full(w)
+			awaitProbe(w)
+			w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Routes = 19 })
+			w.deleteAs(operator, working[0].stockRoute().Name)
+			w.pass(5 * time.Minute)
+			w.wantMarked("node-0", "Quota")
+			w.leave("node-1")
+			w.readyWithin(20*time.Second, "node-0")
+		})
+	})
+}
+
+func TestRaisedQuotaIsUsedThoughCleanUpHangs(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.settings.Limits.MaxInFlight = 40
+		w.cloud.Update(func(c *fakegce.Config) {
+			c.Quotas.Routes = 60
+			c.OperationTime = func(kind fakegce.OperationKind, _ fakegce.Route) time.Duration {
+				if kind == fakegce.Insert {
+					return operationTime
+				}
+				return fakegce.Forever
+			}
+		})
+		old := w.inherit(0, 60)
+		w.settle()
+		for _, node := range old {
+			w.leave(node.Name)
+		}
+		w.joinNodes(100, 101)
+		w.pass(time.Minute)
+		w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Routes = 1000 })
+		w.readyWithin(30*time.Second, "node-100")
+	})
+}

@@ -287,3 +287,23 @@ func TestPredecessorsOperationIsWaitedForThoughTheLogShowsItLate(t *testing.T) {
 		w.allReadyWithin(45 * time.Second)
 	})
 }
+
+func TestHoldForAnOperationOfUnknownRangeEndsAfterAMinute(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.hideUnfinishedInserts()
+		w.operationsTake(fakegce.Forever)
+		w.settle()
+		w.joinNodes(0, 1)
+		w.pass(5 * time.Second)
+		w.stop()
+		w.leave("node-0")
+		w.operationsTake(operationTime)
+		w.cloud.PutRoute(w.join(w.node(1)).stockRoute()) // its patch was never sent
+		w.joinNodes(2, 3)
+		w.pass(10 * time.Second)
+		w.start()
+		w.pass(55 * time.Second)
+		equal(w, "ready Nodes", w.readyNodes(), 0)
+		w.allReadyWithin(operationTime + 7*time.Second)
+	})
+}

@@ -87,10 +87,10 @@ func (s *Set) Refresh(n *Node, c Circumstances, now time.Time) {
 	}
 	if s.setWaiting(n, st.state.unready(), now); !st.state.unready() {
 		n.lackedRoute, n.finding = false, nil
-		delete(s.spared, n)
+		s.unspare(n)
 	}
 	if st.state == NoVM {
-		delete(s.spared, n) // it cannot be working, and would keep the brake on for ever
+		s.unspare(n) // it cannot be working, and would keep the brake on for ever
 	}
 	s.counts[n.state]--
 	s.counts[st.state]++

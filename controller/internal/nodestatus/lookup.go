@@ -25,6 +25,10 @@ const (
 	distrusted
 )
 
+// A Node that seems to be another cloud's is looked up again after so many of the
+// longest delay, in case its VM was only being made anew.
+const foreignDelays = 10
+
 // lookup is the search for a Node's VM.
 type lookup struct {
 	trust trust
@@ -64,7 +68,7 @@ func (l lookup) after(old, current *plan.Node) lookup {
 func (s *Set) queueLookup(n *Node, now time.Time) {
 	l := &n.lookup
 	wanted := n.described.NeedsLookup() || l.trust == distrusted || l.trust == questioned && l.found == nil
-	wanted = wanted && s.config.CanLookUp && !l.succeeded() && !n.spec.Skipped
+	wanted = wanted && s.config.CanLookUp && !l.succeeded() && !n.described.Skipped
 	if s.unfound.include(n, wanted); wanted {
 		if l.due.Before(now) {
 			l.due = now
@@ -84,6 +88,11 @@ func (s *Set) Distrust(n *Node, now time.Time) bool {
 	n.lookup = lookup{trust: distrusted}
 	s.respecify(n, now)
 	return true
+}
+
+// DistrustedInVain reports whether distrust has no route left to protect.
+func (n *Node) DistrustedInVain() bool {
+	return n.lookup.trust == distrusted && !slices.ContainsFunc(n.ranges, func(r rangeStatus) bool { return r.Standing != plan.NoTarget })
 }
 
 // Question has a Node's word checked, once, because its route leads nowhere. There
@@ -142,11 +151,15 @@ func (s *Set) LookedUp(asked cloud.Node, found cloud.Found, own bool, now time.T
 	if own && found.Err != nil {
 		l.failures++
 		delay := s.config.Retry.Delay(l.failures)
+		if errors.Is(found.Err, cloud.ErrForeignNode) {
+			delay = foreignDelays * s.config.Retry.Max
+		}
 		l.due, l.leeway = now.Add(delay), delay/2
 	}
 	// The first error of a kind stays, so that the Node's message is stable.
 	news := l.found == nil || cloud.KindOf(l.found.Err) != cloud.KindOf(found.Err) || errors.Is(found.Err, cloud.ErrForeignNode)
-	if !news || l.trust == questioned && !own && cloud.KindOf(found.Err) != cloud.Denied {
+	passing := cloud.KindOf(found.Err) == cloud.Transient || !own && cloud.KindOf(found.Err) != cloud.Denied
+	if !news || l.trust == questioned && passing || n.spec.Skipped && l.found != nil && found.Err != nil {
 		s.queueLookup(n, now)
 		return
 	}

@@ -232,6 +232,16 @@ func (s *Set) LiftBrake(otherCluster func(plan.Claim) string) {
 	}
 }
 
+// unspare replans those that wait after the last, since other prefixes no longer count.
+func (s *Set) unspare(n *Node) {
+	_, spared := s.spared[n]
+	if delete(s.spared, n); spared && len(s.spared) == 0 {
+		for waiting := range s.Unready() {
+			s.emit(Effect{Kind: Replan, Node: waiting})
+		}
+	}
+}
+
 // Watched takes a Node from the informer.
 func (s *Set) Watched(object *v1.Node, now time.Time) {
 	n := s.byName[object.Name]
@@ -305,9 +315,9 @@ func (s *Set) Gone(name string, seen bool) {
 	s.counts[n.state]--
 	delete(s.byName, name)
 	s.setWaiting(n, false, time.Time{})
-	for _, members := range []subset{s.unpatched, s.spared, s.unfound} {
-		delete(members, n)
-	}
+	s.unspare(n)
+	delete(s.unpatched, n)
+	delete(s.unfound, n)
 }
 
 func (s *Set) statusOf(claim plan.Claim) (*Node, *rangeStatus) {

@@ -150,6 +150,9 @@ func (s Snapshot) refusal() (Bottleneck, bool) {
 	if s.Nodes.Unpatched == 0 {
 		s.PatchErr = nil
 	}
+	if s.Buckets[ratelimit.Write].Waiting || s.Queued > 0 && s.InUse >= s.Allowed {
+		s.Gates[retry.DeleteDenied], s.SweepErr = nil, nil // the other writes go at full pace
+	}
 	for _, candidate := range []struct {
 		limit Limit
 		err   error

@@ -34,7 +34,7 @@ func denied(action cloud.Action) Gate {
 
 type gate struct {
 	probe  ratelimit.Backoff
-	reason *cloud.Error // nil while open
+	reason reason // zero while open
 	// stage is that of the refusal. A probe has to get past it to open the gate.
 	stage Stage
 	// episode counts the times that the gate has closed, and probes those let
@@ -45,7 +45,7 @@ type gate struct {
 
 // passable returns when a write can next get through.
 func (g *gate) passable() time.Time {
-	if g.reason == nil {
+	if g.reason.told == nil {
 		return time.Time{}
 	}
 	return g.nextProbe
@@ -53,7 +53,7 @@ func (g *gate) passable() time.Time {
 
 // pass returns the episode that a write probes, or zero.
 func (g *gate) pass(now time.Time) int {
-	if g.reason == nil || g.nextProbe.After(now) {
+	if g.reason.told == nil || g.nextProbe.After(now) {
 		return 0
 	}
 	g.probes++
@@ -61,29 +61,25 @@ func (g *gate) pass(now time.Time) int {
 	return g.episode
 }
 
-func (g *gate) admits(pass int) bool { return g.reason == nil || pass == g.episode }
+func (g *gate) admits(pass int) bool { return g.reason.told == nil || pass == g.episode }
 
-func (p *Policy) close(which Gate, reason *cloud.Error, at Stage, now time.Time) {
+func (p *Policy) close(which Gate, t *Ticket, err *cloud.Error, at Stage, now time.Time) {
 	g := &p.gates[which]
-	switch {
-	case g.reason == nil:
+	if g.reason.told == nil {
 		g.episode++
 		g.probes, g.closed, g.nextProbe = 0, now, now.Add(g.probe.Delay(1))
-		fallthrough
-	case g.reason.Kind != reason.Kind:
-		// The first of its kind stays, so that what people read is stable.
-		g.reason = reason
-		p.effects = append(p.effects, Effect{Gate: which, Closed: reason})
 	}
-	g.stage = at
+	if g.stage = at; g.reason.saw(err, t.route) {
+		p.effects = append(p.effects, Effect{Gate: which, Closed: err})
+	}
 }
 
 // open lets the work that failed with the cloud go at once.
 func (p *Policy) open(which Gate, now time.Time) {
-	if p.gates[which].reason == nil {
+	if p.Reason(which) == nil {
 		return
 	}
-	if p.gates[which].reason = nil; which == RouteQuota {
+	if p.gates[which].reason = (reason{}); which == RouteQuota {
 		p.room = 0
 	}
 	effect := Effect{Gate: which}
@@ -105,7 +101,7 @@ func (p *Policy) probed(which Gate, t *Ticket, at Stage, now time.Time) {
 }
 
 // Reason returns why a gate is closed, or nil.
-func (p *Policy) Reason(which Gate) *cloud.Error { return p.gates[which].reason }
+func (p *Policy) Reason(which Gate) *cloud.Error { return p.gates[which].reason.told }
 
 // Obstacle returns what to tell the Nodes that wait for a kind of write, or nil.
 // An outage is told only once it has lasted.
@@ -115,11 +111,14 @@ func (p *Policy) Obstacle(action cloud.Action, now time.Time) *cloud.Error {
 		return p.Reason(denied(action))
 	case action == cloud.Create && p.Reason(RouteQuota) != nil:
 		return p.Reason(RouteQuota)
-	case now.Sub(p.gates[Outage].closed) >= p.config.OutageNotice:
+	case !now.Before(p.OutageNoticed()):
 		return p.Reason(Outage)
 	}
 	return nil
 }
+
+// OutageNoticed returns the time from which the last outage is told.
+func (p *Policy) OutageNoticed() time.Time { return p.gates[Outage].closed.Add(p.config.OutageNotice) }
 
 // Forget drops the refusals that no write has come back to for long, so that a
 // later Node is not told of a cause that may be gone.

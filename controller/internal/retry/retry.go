@@ -26,6 +26,9 @@ const (
 // to finish.
 var outageRanges = [stageCount]int{OnRequest: 5, InOperation: 25}
 
+// Clean-up that has freed no route for so many probes of the route quota is stuck.
+const cleanupPatience = 2
+
 // Config holds the delays.
 type Config struct {
 	Retry, OutageProbe, DeniedProbe ratelimit.Backoff
@@ -55,6 +58,7 @@ type Policy struct {
 	// room counts the creates that deletes have made room for under a full quota,
 	// and freed all the routes that have ever gone.
 	room, freed int
+	freedAt     time.Time
 	// failing holds the ranges that have failed since a write last got past the stage.
 	failing [stageCount]map[netip.Prefix]bool
 	passed  tally
@@ -71,9 +75,8 @@ type setback struct {
 	failures int
 	retryAt  time.Time
 	// gate ends the wait for retryAt when it opens. GateCount is none.
-	gate Gate
-	// err is the first error of its kind, so that what people read is stable.
-	err *cloud.Error
+	gate   Gate
+	reason reason
 	// passedThen is the policy's tally when the write was first tried. If others have
 	// got past since, its failures say nothing about the cloud.
 	passedThen tally
@@ -118,19 +121,25 @@ func gatesOf(action cloud.Action, replay, hasRoom bool) []Gate {
 	return []Gate{Outage, denied(action)}
 }
 
-// Passable returns when the gates next let a kind of write through, or false while
-// it has to wait for clean-up: a probe that took the room which deletes make would
-// pass for a raised quota.
-func (p *Policy) Passable(action cloud.Action, replay, cleaning bool) (at time.Time, ok bool) {
+// Passable returns when the gates next let a kind of write through. While clean-up
+// gets on, the route quota is not probed: a create that took the room which deletes
+// make would pass for a raised quota.
+func (p *Policy) Passable(action cloud.Action, replay, cleaning bool) (at time.Time) {
 	for _, which := range gatesOf(action, replay, p.room > 0) {
-		if which == RouteQuota && cleaning && p.Reason(RouteQuota) != nil && p.Reason(DeleteDenied) == nil {
-			return at, false
-		}
-		if next := p.gates[which].passable(); next.After(at) {
-			at = next
+		g := &p.gates[which]
+		at = latest(at, g.passable())
+		if which == RouteQuota && cleaning && g.reason.told != nil && p.Reason(DeleteDenied) == nil {
+			at = latest(at, latest(g.closed, p.freedAt).Add(cleanupPatience*p.config.RouteQuotaProbe))
 		}
 	}
-	return at, true
+	return at
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // Probes counts those of the gate that holds a kind of write, if a run of bad routes
@@ -168,7 +177,7 @@ func (p *Policy) Admits(t *Ticket) bool {
 
 // Unused hands on what a create has not used, or learnt, of the route quota.
 func (p *Policy) Unused(t *Ticket, now time.Time) {
-	if g := &p.gates[RouteQuota]; g.reason != nil && t.room {
+	if g := &p.gates[RouteQuota]; g.reason.told != nil && t.room {
 		p.room++
 	} else if t.passes[RouteQuota] == g.episode {
 		g.nextProbe = now
@@ -177,7 +186,8 @@ func (p *Policy) Unused(t *Ticket, now time.Time) {
 }
 
 // Freed notes that a route has gone.
-func (p *Policy) Freed() {
+func (p *Policy) Freed(now time.Time) {
+	p.freedAt = now
 	if p.freed++; p.Reason(RouteQuota) != nil {
 		p.room++
 	}
@@ -228,20 +238,24 @@ func (p *Policy) Failed(t *Ticket, err *cloud.Error, at Stage, now time.Time) {
 		if p.Reason(RouteQuota) == nil {
 			p.room = p.freed - t.freed // the refusal may be older than these deletes
 		}
-		if p.close(RouteQuota, err, at, now); err.Effect == cloud.NoEffect {
+		if p.close(RouteQuota, t, err, at, now); err.Effect == cloud.NoEffect {
 			delay = 0
 		}
 	case cloud.Denied, cloud.NoAccess:
-		if s.gate = denied(t.action); s.passedThen[at][s.gate] == p.passed[at][s.gate] {
-			p.close(s.gate, err, at, now)
+		if s.gate = denied(t.action); p.alone(s, at) {
+			break
+		}
+		if alone, together := p.count(s.gate, at); together > alone || p.Reason(s.gate) != nil {
+			p.close(s.gate, t, err, at, now)
 			delay = min(delay, p.config.DeniedProbe.Max)
 		}
 	case cloud.Transient:
-		if s.gate = Outage; s.passedThen[at] != p.passed[at] {
+		if s.gate = Outage; p.alone(s, at) {
 			break
 		}
-		if p.failing[at][t.route.Range] = true; len(p.failing[at]) >= outageRanges[at] {
-			p.close(Outage, err, at, now)
+		p.failing[at][t.route.Range] = true
+		if alone, _ := p.count(Outage, at); len(p.failing[at]) >= outageRanges[at]+alone {
+			p.close(Outage, t, err, at, now)
 			delay = min(delay, p.config.OutageProbe.Max)
 		}
 	case cloud.Invalid, cloud.NoVM:
@@ -254,8 +268,31 @@ func (p *Policy) Failed(t *Ticket, err *cloud.Error, at Stage, now time.Time) {
 	s.failures++
 	s.retryAt = now.Add(delay)
 	if s.failures > 1 || !Routine(err) {
-		p.Blame(t.action, t.route, err)
+		s.reason.saw(err, t.route)
 	}
+}
+
+// alone reports whether other writes have got past a stage since one first failed.
+func (p *Policy) alone(s *setback, at Stage) bool {
+	if s.gate == Outage {
+		return s.passedThen[at] != p.passed[at]
+	}
+	return s.passedThen[at][s.gate] != p.passed[at][s.gate]
+}
+
+// count sorts the writes that fail at a gate. The more of them have a fault of their
+// own, the longer a run of failures it takes to show that all writes would fail.
+func (p *Policy) count(which Gate, at Stage) (alone, together int) {
+	for _, s := range p.setbacks {
+		switch {
+		case s.gate != which:
+		case p.alone(s, at):
+			alone++
+		default:
+			together++
+		}
+	}
+	return alone, together
 }
 
 // Routine reports whether an error is no news the first time: the audit will most
@@ -264,12 +301,13 @@ func Routine(err *cloud.Error) bool {
 	return err.Kind == cloud.Conflict || err.Kind == cloud.NotFound || err.Kind == cloud.Busy
 }
 
-// Blame records why a write has not worked, for the Node that waits for it.
-func (p *Policy) Blame(action cloud.Action, route cloud.Route, err *cloud.Error) {
-	if s := p.setbackFor(action, route); s.err == nil || s.err.Kind != err.Kind {
-		s.err = err
-	}
+// Overdue records that a write is taking too long, until it fails for another reason.
+func (p *Policy) Overdue(action cloud.Action, route cloud.Route, err *cloud.Error) {
+	p.setbackFor(action, route).reason = reason{told: err}
 }
+
+// Failing reports whether the last write of a name has failed.
+func (p *Policy) Failing(name string) bool { return p.setbacks[name] != nil }
 
 // Setback is what is known of the failures of one write.
 type Setback struct {
@@ -281,7 +319,7 @@ type Setback struct {
 // Setback returns that of exactly this write, or the zero one.
 func (p *Policy) Setback(action cloud.Action, route cloud.Route) Setback {
 	if s := p.setbacks[route.Name]; s != nil && s.action == action && s.route.Same(route) {
-		return Setback{s.failures, s.retryAt, s.err}
+		return Setback{s.failures, s.retryAt, s.reason.told}
 	}
 	return Setback{}
 }

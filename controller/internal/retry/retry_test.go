@@ -3,6 +3,7 @@ package retry
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,7 +84,7 @@ func TestOnlyAProbeEndsAnOutageAndThenNobodyBacksOff(t *testing.T) {
 	if p.Passed(early, OnRequest, start); p.Reason(Outage) == nil {
 		t.Fatal("a write that left before the outage has ended it")
 	}
-	at, _ := p.Passable(cloud.Delete, false, false)
+	at := p.Passable(cloud.Delete, false, false)
 	p.Passed(p.create(50, at), OnRequest, at)
 	if got := p.Setback(cloud.Create, route(0)).RetryAt; p.Reason(Outage) != nil || !got.Equal(at) {
 		t.Errorf("after a good probe the reason is %v, and a retry due in %v", p.Reason(Outage), got.Sub(at))
@@ -101,7 +102,7 @@ func TestRoutesThatFailWhileOthersSucceedCloseNoGate(t *testing.T) {
 		for _, ticket := range bad {
 			p.Failed(ticket, &cloud.Error{Kind: kind}, OnRequest, start)
 		}
-		if at, _ := p.Passable(cloud.Create, false, false); !at.IsZero() {
+		if at := p.Passable(cloud.Create, false, false); !at.IsZero() {
 			t.Errorf("%s: creates are held", kind)
 		}
 	}
@@ -110,11 +111,11 @@ func TestRoutesThatFailWhileOthersSucceedCloseNoGate(t *testing.T) {
 func TestFullQuotaLetsOneCreateThroughForEachDelete(t *testing.T) {
 	p := newPolicy()
 	p.failAtOnce(1, &cloud.Error{Kind: cloud.RouteQuotaFull})
-	held := func() bool { at, _ := p.Passable(cloud.Create, false, false); return at.After(start) }
-	if _, ok := p.Passable(cloud.Create, false, true); ok || !held() {
-		t.Fatal("a create may go, or may probe during clean-up")
+	held := func() bool { return p.Passable(cloud.Create, false, false).After(start) }
+	if wait := p.Passable(cloud.Create, false, true).Sub(start); wait != 36*time.Second || !held() {
+		t.Fatalf("a create may go, or may probe during clean-up after %v", wait)
 	}
-	if p.Freed(); held() {
+	if p.Freed(start); held() {
 		t.Fatal("a delete has made no room")
 	}
 	if p.Unused(p.create(1, start), start); held() {
@@ -132,6 +133,44 @@ func TestOldRefusalsAreForgottenUnlessWorkWaits(t *testing.T) {
 		p.Forget(func(string) bool { return waits }, waits, start.Add(time.Hour))
 		if (p.Reason(RouteQuota) != nil) != waits || (p.Setback(cloud.Create, route(0)).Err != nil) != waits {
 			t.Errorf("work waits: %v, but the gate's reason is %v", waits, p.Reason(RouteQuota))
+		}
+	}
+}
+
+func TestSickRoutesMakeAGateHarderToClose(t *testing.T) {
+	for kind, usual := range map[cloud.Kind]int{cloud.Transient: 5, cloud.Denied: 1} {
+		p, err := newPolicy(), &cloud.Error{Kind: kind}
+		closed := func() bool { return !p.Passable(cloud.Create, false, false).IsZero() }
+		p.failAtOnce(30, err)
+		later := start.Add(time.Minute)
+		p.Passed(p.create(99, later), OnRequest, later)
+		failed := 0
+		for ; !closed() && failed < 100; failed++ {
+			p.Failed(p.create(100+failed, later), err, OnRequest, later)
+		}
+		if failed != 30+usual {
+			t.Errorf("%s: it closed after %d more routes", kind, failed)
+		}
+	}
+}
+
+func TestReasonChangesOnlyForGood(t *testing.T) {
+	for name, test := range map[string]struct {
+		messages []string
+		want     string
+	}{
+		"the route's name":   {[]string{"no ROUTE", "no ROUTE", "no ROUTE"}, "no route-0"},
+		"an identifier":      {[]string{"code a", "code b", "code c"}, "code a"},
+		"other words, once":  {[]string{"scopes", "role", "scopes"}, "scopes"},
+		"other words, twice": {[]string{"scopes", "role for ROUTE", "role for ROUTE"}, "role for route-2"},
+	} {
+		var r reason
+		for i, message := range test.messages {
+			about := cloud.Route{Name: fmt.Sprint("route-", i)}
+			r.saw(&cloud.Error{Kind: cloud.Denied, Message: strings.ReplaceAll(message, "ROUTE", about.Name)}, about)
+		}
+		if r.told.Message != test.want {
+			t.Errorf("%s: %q is told, want %q", name, r.told.Message, test.want)
 		}
 	}
 }

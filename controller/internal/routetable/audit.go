@@ -34,7 +34,7 @@ func (t *Table) BeginAudit(name string, now time.Time) Read {
 	case e == nil || e.phase != Doubted:
 		return NoRead
 	case e.audit.due.After(now):
-		t.emit(Effect{Kind: Audit, Route: e.Route, At: e.audit.due})
+		t.askForAudit(e)
 		return NoRead
 	}
 	if t.move(e, audited, now); e.audit.listable {

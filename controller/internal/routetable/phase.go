@@ -163,8 +163,12 @@ func (t *Table) move(e *entry, ev event, now time.Time) {
 	if to == Absent && e.origin == existed {
 		t.emit(Effect{Kind: Freed, Route: e.Route})
 	} else if to == Doubted {
-		t.emit(Effect{Kind: Audit, Route: e.Route, At: e.audit.due})
+		t.askForAudit(e)
 	}
+}
+
+func (t *Table) askForAudit(e *entry) {
+	t.emit(Effect{Kind: Audit, Route: e.Route, At: e.audit.due, Repeat: e.audit.failures > 0})
 }
 
 // doubt has a route audited at due, or as soon as a busy phase has ended.

@@ -40,7 +40,6 @@ func (t *Table) Start(state cluster.Cloud, now time.Time) {
 		t.start.busy = t.start.busy || !op.Done
 		t.Heard(op, now)
 	}
-	t.replanWaiting(t.start.holdEnd)
 }
 
 // CaughtUp says that the operations have been read again, late enough to show our

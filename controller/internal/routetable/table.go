@@ -38,6 +38,8 @@ type Effect struct {
 	Route     cloud.Route
 	At        time.Time
 	Operation cloud.Operation
+	// Repeat is set for an audit whose last read failed.
+	Repeat bool
 }
 
 // EffectKind says which.

@@ -6,6 +6,7 @@ package schedule
 import (
 	"cmp"
 	"container/list"
+	"math"
 	"net/netip"
 	"slices"
 )
@@ -59,6 +60,8 @@ type Backlog struct {
 	queues   [laneCount][2]list.List
 	byName   map[string]*list.Element
 	arrivals int
+	// latestStarted is the place of each lane's newest job to have begun.
+	latestStarted [laneCount]int
 	// These count the writes started since the last of each kind.
 	sinceCleanup, sinceRetry int
 }
@@ -98,6 +101,9 @@ func (b *Backlog) Drop(name string) {
 
 // Start removes a job whose write has begun.
 func (b *Backlog) Start(job Job) {
+	if element := b.byName[job.Name]; element != nil {
+		b.latestStarted[job.Lane] = max(b.latestStarted[job.Lane], element.Value.(queued).place)
+	}
 	b.Drop(job.Name)
 	if b.sinceCleanup++; job.Lane == Cleanup {
 		b.sinceCleanup = 0
@@ -134,30 +140,20 @@ type Slots struct {
 	Kept func(name string) bool
 }
 
-// Turn says how a lane's gate is probed.
-type Turn int
-
-// The turns. Probes take routes that have not failed yet, in case the fault is the
-// others' own, and every other one from the far end, so that a run of bad routes
-// cannot keep the gate shut.
-const (
-	Normal Turn = iota
-	ProbeFront
-	ProbeBack
-)
-
 // Candidates returns the next job of each queue that can have a slot, best first.
-func (b *Backlog) Candidates(slots Slots, turn func(Lane) Turn) []Job {
+// A lane that is gated takes routes that have not failed yet, in case the fault is
+// the others' own.
+func (b *Backlog) Candidates(slots Slots, gated func(Lane) bool) []Job {
 	var heads []queued
 	for lane := range laneCount {
 		for i := range b.queues[lane] {
-			if head, ok := next(&b.queues[lane][i], lane, slots, turn(lane)); ok {
+			if head, ok := next(&b.queues[lane][i], lane, slots); ok {
 				heads = append(heads, head)
 			}
 		}
 	}
 	slices.SortFunc(heads, func(x, y queued) int {
-		return cmp.Or(cmp.Compare(b.rank(x.Queue, slots, turn(x.Lane)), b.rank(y.Queue, slots, turn(y.Lane))), cmp.Compare(x.place, y.place))
+		return cmp.Or(cmp.Compare(b.rank(x.Queue, slots, gated(x.Lane)), b.rank(y.Queue, slots, gated(y.Lane))), cmp.Compare(x.place, y.place))
 	})
 	jobs := make([]Job, len(heads))
 	for i, head := range heads {
@@ -166,7 +162,7 @@ func (b *Backlog) Candidates(slots Slots, turn func(Lane) Turn) []Job {
 	return jobs
 }
 
-func next(jobs *list.List, lane Lane, slots Slots, turn Turn) (queued, bool) {
+func next(jobs *list.List, lane Lane, slots Slots) (queued, bool) {
 	element := jobs.Front()
 	switch {
 	case slots.InUse >= slots.Allowed && lane != Replay:
@@ -177,8 +173,6 @@ func next(jobs *list.List, lane Lane, slots Slots, turn Turn) (queued, bool) {
 		}
 	case lane == Cleanup && slots.Cleaning >= max(slots.Allowed-max(slots.Allowed/headroomShare, 1), 1):
 		element = nil
-	case turn == ProbeBack:
-		element = jobs.Back()
 	}
 	if element == nil {
 		return queued{}, false
@@ -186,14 +180,30 @@ func next(jobs *list.List, lane Lane, slots Slots, turn Turn) (queued, bool) {
 	return element.Value.(queued), true
 }
 
+// Probe returns the job with which a queue tries a closed gate, after so many tries.
+// Every other one is the newest, if that has come since the last such. The rest are
+// spread over the line, so that no run of bad routes can keep the gate shut.
+func (b *Backlog) Probe(q Queue, tries int) Job {
+	jobs := b.list(q)
+	if newest := jobs.Back().Value.(queued); tries%2 == 1 && newest.place > b.latestStarted[q.Lane] {
+		return newest.Job
+	}
+	_, part := math.Modf(float64(tries) * math.Phi) // these steps leave the least gaps
+	element := jobs.Front()
+	for range int(part * float64(jobs.Len())) {
+		element = element.Next()
+	}
+	return element.Value.(queued).Job
+}
+
 // rank puts waiting Nodes before clean-up, and first attempts before retries, but
 // for the share of each.
-func (b *Backlog) rank(q Queue, slots Slots, turn Turn) int {
+func (b *Backlog) rank(q Queue, slots Slots, gated bool) int {
 	const owed, first, second, last = 0, 1, 2, 3
 	switch {
-	case turn != Normal && q.Retry:
+	case gated && q.Retry:
 		return last
-	case q.Lane == Cleanup && turn == Normal && b.sinceCleanup >= cleanupShare-1 && slots.Cleaning < max(slots.Allowed/cleanupShare, 1) && !q.Retry:
+	case q.Lane == Cleanup && !gated && b.sinceCleanup >= cleanupShare-1 && slots.Cleaning < max(slots.Allowed/cleanupShare, 1) && !q.Retry:
 		return owed
 	case q.Retry && b.sinceRetry >= retryShare-1:
 		return owed

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -19,10 +20,10 @@ func backlogOf(letters string) *Backlog {
 	return b
 }
 
-func always(turn Turn) func(Lane) Turn { return func(Lane) Turn { return turn } }
+func all(gated bool) func(Lane) bool { return func(Lane) bool { return gated } }
 
-func drain(b *Backlog, slots Slots, turn Turn) (order string) {
-	for jobs := b.Candidates(slots, always(turn)); len(jobs) > 0; jobs = b.Candidates(slots, always(turn)) {
+func drain(b *Backlog, slots Slots, gated bool) (order string) {
+	for jobs := b.Candidates(slots, all(gated)); len(jobs) > 0; jobs = b.Candidates(slots, all(gated)) {
 		order += jobs[0].Name[:1]
 		b.Start(jobs[0])
 	}
@@ -34,18 +35,18 @@ func TestOrder(t *testing.T) {
 	for name, test := range map[string]struct {
 		arrive, want string
 		slots        Slots
-		turn         Turn
+		gated        bool
 	}{
-		"waiting Nodes in order of arrival":     {"cdcd", "cdcd", plenty, Normal},
-		"clean-up gets every fourth write":      {"uuucccccc", "cccucccuu", plenty, Normal},
-		"but only a quarter of the slots":       {"uucccc", "ccccuu", Slots{Allowed: 200, InUse: 50, Cleaning: 50}, Normal},
-		"and it leaves a twentieth free":        {"uuc", "c", Slots{Allowed: 200, InUse: 190, Cleaning: 190}, Normal},
-		"first attempts go before retries":      {"rprcc", "ccrpr", plenty, Normal},
-		"retries get every tenth write":         {"rr" + strings.Repeat("c", 12), "cccccccccrcccr", plenty, Normal},
-		"only a replay has a slot of its own":   {"cppu", "p", Slots{Allowed: 2, InUse: 2, Kept: kept}, Normal},
-		"an outage is probed with fresh routes": {"pruc", "cupr", plenty, ProbeFront},
+		"waiting Nodes in order of arrival":     {"cdcd", "cdcd", plenty, false},
+		"clean-up gets every fourth write":      {"uuucccccc", "cccucccuu", plenty, false},
+		"but only a quarter of the slots":       {"uucccc", "ccccuu", Slots{Allowed: 200, InUse: 50, Cleaning: 50}, false},
+		"and it leaves a twentieth free":        {"uuc", "c", Slots{Allowed: 200, InUse: 190, Cleaning: 190}, false},
+		"first attempts go before retries":      {"rprcc", "ccrpr", plenty, false},
+		"retries get every tenth write":         {"rr" + strings.Repeat("c", 12), "cccccccccrcccr", plenty, false},
+		"only a replay has a slot of its own":   {"cppu", "p", Slots{Allowed: 2, InUse: 2, Kept: kept}, false},
+		"an outage is probed with fresh routes": {"pruc", "cupr", plenty, true},
 	} {
-		if got := drain(backlogOf(test.arrive), test.slots, test.turn); got != test.want {
+		if got := drain(backlogOf(test.arrive), test.slots, test.gated); got != test.want {
 			t.Errorf("%s: %s went as %s, want %s", name, test.arrive, got, test.want)
 		}
 	}
@@ -53,19 +54,47 @@ func TestOrder(t *testing.T) {
 
 func TestPlaceInLine(t *testing.T) {
 	b := backlogOf("ccc")
-	wantFirst := func(turn Turn, want string) {
+	wantFirst := func(want string) {
 		t.Helper()
-		if got := b.Candidates(plenty, always(turn))[0].Name; got != want {
+		if got := b.Candidates(plenty, all(false))[0].Name; got != want {
 			t.Errorf("%s is first, want %s", got, want)
 		}
 	}
 	b.Push(Job{Name: "c0"}, false)
-	wantFirst(Normal, "c0")
-	wantFirst(ProbeBack, "c2")
+	wantFirst("c0")
 	b.Push(Job{Name: "repair"}, true)
-	wantFirst(Normal, "repair")
+	wantFirst("repair")
 	b.Push(Job{Queue: queues['u'], Name: "repair"}, false)
-	if wantFirst(Normal, "c0"); b.Len() != 4 {
+	if wantFirst("c0"); b.Len() != 4 {
 		t.Errorf("%d jobs for four routes", b.Len())
+	}
+}
+
+func TestProbesFindGoodRoutesAnywhereInTheLine(t *testing.T) {
+	probe := func(b *Backlog, tries int) string {
+		job := b.Probe(queues['c'], tries)
+		b.Start(job)
+		return job.Name
+	}
+	const jobs, good, most = 200, 20, 15
+	for first := 0; first+good <= jobs; first++ {
+		b, found := backlogOf(strings.Repeat("c", jobs)), false
+		for tries := 0; tries < most && !found; tries++ {
+			place, _ := strconv.Atoi(probe(b, tries)[1:])
+			found = place >= first && place < first+good
+		}
+		if !found {
+			t.Errorf("%d probes miss the %d from %d on", most, good, first)
+		}
+	}
+	for joinsAt := range 4 {
+		b := backlogOf(strings.Repeat("c", jobs))
+		for tries := range joinsAt {
+			probe(b, tries)
+		}
+		b.Push(Job{Name: "newcomer"}, false)
+		if probe(b, joinsAt) != "newcomer" && probe(b, joinsAt+1) != "newcomer" {
+			t.Errorf("two probes miss a job that joins after %d", joinsAt)
+		}
 	}
 }
