@@ -49,14 +49,16 @@ func (c *Controller) nextJob(now time.Time) (_ schedule.Job, soonest time.Time) 
 	}
 	slots := schedule.Slots{Cleaning: w.cleaning, Kept: func(name string) bool { return w.unanswered[name] != nil && w.unanswered[name].hasSlot }}
 	slots.InUse, slots.Allowed, _ = c.options.Limits.Slots.Usage()
-	probes := func(lane schedule.Lane) (int, bool) { return c.retries.Probes(actionOf(lane), lane == schedule.Replay) }
-	for _, job := range w.backlog.Candidates(slots, func(lane schedule.Lane) bool { _, gated := probes(lane); return gated }) {
-		at := c.retries.Passable(actionOf(job.Lane), job.Lane == schedule.Replay, w.backlog.Cleaning())
-		if held := c.table.CreatesHeldUntil(); job.Lane == schedule.Create && held.After(at) {
+	probes := func(q schedule.Queue) (int, bool) {
+		return c.retries.Probes(actionOf(q.Lane), q.Attempt == schedule.Replay)
+	}
+	for _, job := range w.backlog.Candidates(slots, func(q schedule.Queue) bool { _, gated := probes(q); return gated }) {
+		at := c.retries.Passable(actionOf(job.Lane), job.Attempt == schedule.Replay, w.backlog.Cleaning())
+		if held := c.table.CreatesHeldUntil(); job.Lane == schedule.Create && job.Attempt != schedule.Replay && held.After(at) {
 			at = held
 		}
-		switch tries, gated := probes(job.Lane); {
-		case !at.After(now) && gated && slots.InUse < slots.Allowed:
+		switch tries, gated := probes(job.Queue); {
+		case !at.After(now) && gated && slots.Free(job.Lane):
 			return w.backlog.Probe(job.Queue, tries), now
 		case !at.After(now):
 			return job, now
@@ -67,7 +69,6 @@ func (c *Controller) nextJob(now time.Time) (_ schedule.Job, soonest time.Time) 
 	return schedule.Job{}, soonest
 }
 
-// actionOf is of no account for a replay, which has its own.
 func actionOf(lane schedule.Lane) cloud.Action {
 	if lane == schedule.Create {
 		return cloud.Create
@@ -100,7 +101,7 @@ func (c *Controller) start(job schedule.Job, now time.Time) {
 	}
 	c.writes.backlog.Start(job)
 	c.writes.unsent++
-	a := &attempt{write: w, job: job, ticket: c.retries.Admit(w.Action, w.Route, job.Lane == schedule.Replay, now)}
+	a := &attempt{write: w, job: job, ticket: c.retries.Admit(w.Action, w.Route, job.Attempt == schedule.Replay, now)}
 	c.run.spawn(func(ctx context.Context) { c.perform(ctx, a) })
 }
 
@@ -110,13 +111,23 @@ func (c *Controller) standing(job schedule.Job, now time.Time) (plan.Step, bool)
 	step, ok := c.decide(job.Range, now).Write(job.Name)
 	c.settle(now)
 	if w := c.writes.unanswered[job.Name]; w != nil {
-		return w.step, job.Lane == schedule.Replay && !c.retries.Setback(w.Action, w.Route).RetryAt.After(now)
+		return w.step, job.Attempt == schedule.Replay && !c.retries.Setback(w.Action, w.Route).RetryAt.After(now)
 	}
 	if !ok {
 		return step, false
 	}
 	current, due := c.jobOf(step)
-	return step, current.Lane == job.Lane && current.Range == job.Range && !due.After(now)
+	return step, job.Attempt != schedule.Replay && current.Lane == job.Lane && current.Range == job.Range && !due.After(now)
+}
+
+// releaseOldSlots lets go of the unanswered writes that have ended by now, if they ran.
+// Behind a gate, their replays may be far off.
+func (c *Controller) releaseOldSlots(now time.Time) {
+	for _, w := range c.writes.unanswered {
+		if now.Sub(w.failedAt) >= c.options.Pacing.UnknownRangeHold {
+			c.releaseSlot(w)
+		}
+	}
 }
 
 // releaseSlot may be called more than once.

@@ -86,8 +86,9 @@ func (c *Controller) plan(podRange netip.Prefix, now time.Time) {
 		}
 	}
 	for _, replay := range d.Replays {
-		job := schedule.Job{Queue: schedule.Queue{Lane: schedule.Replay, Retry: true}, Name: replay.Route.Name, Range: replay.Route.Range}
-		c.enqueue(job, c.retries.Setback(replay.Action, replay.Route).RetryAt, false, now)
+		job, _ := c.jobOf(replay)
+		job.Attempt = schedule.Replay
+		c.enqueue(job, c.retries.Setback(cloud.Action(replay.Verb), replay.Route).RetryAt, false, now)
 	}
 	for _, v := range d.Verdicts {
 		if v.Standing == plan.Routed {
@@ -130,7 +131,7 @@ func (c *Controller) schedule(step plan.Step, now time.Time) {
 	if step.Node != nil {
 		n, setback := c.nodes.Get(step.Node.Name), c.retries.Setback(cloud.Action(step.Verb), step.Route)
 		if n.WasRouted() && setback.Err != nil && setback.Err.Kind == cloud.RouteQuotaFull {
-			job.Retry, setback.Failures = false, 0 // no fault of its own, so the next room is for it
+			job.Attempt, setback.Failures = schedule.First, 0 // no fault of its own, so the next room is for it
 		}
 		urgent = setback.Failures < urgentAttempts && (n.WasRouted() || step.Verb == plan.Create && n.Worst().Standing == plan.Blocked)
 	}
@@ -153,7 +154,10 @@ func (c *Controller) enqueue(job schedule.Job, due time.Time, urgent bool, now t
 // jobOf returns the job of a step that writes, and its earliest time.
 func (c *Controller) jobOf(step plan.Step) (schedule.Job, time.Time) {
 	setback := c.retries.Setback(cloud.Action(step.Verb), step.Route)
-	job, due := schedule.Job{Queue: schedule.Queue{Retry: setback.Failures > 0}, Name: step.Route.Name, Range: step.Route.Range}, setback.RetryAt
+	job, due := schedule.Job{Name: step.Route.Name, Range: step.Route.Range}, setback.RetryAt
+	if setback.Failures > 0 {
+		job.Attempt = schedule.Retry
+	}
 	switch {
 	case step.Verb == plan.Create:
 		job.Lane = schedule.Create

@@ -64,6 +64,7 @@ func (c *Controller) reportProgress(ctx context.Context) {
 			c.retries.Forget(func(name string) bool {
 				return c.writes.backlog.Has(name) || c.table.Phase(name) > routetable.Present
 			}, c.writes.backlog.Len() > 0, now)
+			c.releaseOldSlots(now)
 			s := c.snapshot(now)
 			for _, news := range s.NewsSince(last) {
 				c.run.log.Info(news)

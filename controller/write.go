@@ -29,6 +29,7 @@ type write struct {
 	step             plan.Step
 	cleanup, hasSlot bool
 	attempts         int
+	failedAt         time.Time
 }
 
 // attempt is one try at a write.
@@ -97,7 +98,7 @@ func (c *Controller) finish(ctx context.Context, a *attempt, err error) {
 func (c *Controller) clearToSend(a *attempt, now time.Time) error {
 	inUse, allowed, _ := c.options.Limits.Slots.Usage()
 	step, wanted := c.standing(a.job, now)
-	replay := a.job.Lane == schedule.Replay
+	replay := a.job.Attempt == schedule.Replay
 	if !wanted || !step.Route.Same(a.Route) || !a.hasSlot || c.writes.draining || !c.retries.Admits(a.ticket) || inUse > allowed && !replay {
 		return errOvertaken
 	}
@@ -124,7 +125,7 @@ func (c *Controller) failed(a *attempt, err *cloud.Error, now time.Time) {
 			outcome.Effect = afterReplay(err.Kind, a.stage)
 		}
 		if c.table.Failed(a.Route.Name, &outcome, until, now); c.table.Phase(a.Route.Name) == routetable.Unanswered {
-			c.writes.unanswered[a.Route.Name] = a.write
+			c.writes.unanswered[a.Route.Name], a.failedAt = a.write, now
 		}
 	}
 	if err.Kind == cloud.TooManyOperations {
@@ -198,7 +199,7 @@ func (c *Controller) logWrite(a *attempt, took time.Duration, err error) {
 	switch failed := "Could not " + string(a.Action) + " route"; {
 	case err == nil:
 		c.run.log.Info(done, append(fields, "result", cloud.Succeeded)...)
-	case cloud.KindOf(err) == cloud.Busy && !a.job.Retry:
+	case cloud.KindOf(err) == cloud.Busy && a.job.Attempt == schedule.First:
 		c.run.log.V(2).Info(failed, append(fields, "result", cloud.Busy, "err", err)...)
 	default:
 		c.run.log.Error(err, failed, append(fields, "result", cloud.KindOf(err))...)

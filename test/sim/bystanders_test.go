@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,12 +52,7 @@ func TestFailingGetsDelayNoOtherAudit(t *testing.T) {
 				bad := w.recruits(100, 100+sick)
 				insert := onRoutes(fakegce.Fault{Err: fakegce.NotReady("projects/test-project/global/routes/that-route")}, fakegce.RoutesInsert, bad...)
 				get := onRoutes(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesGet, bad...)
-				w.setFault(func(r fakegce.Request) *fakegce.Fault {
-					if r.Method == fakegce.RoutesGet {
-						return get(r)
-					}
-					return insert(r)
-				})
+				w.setFault(firstFault(insert, get))
 				w.joinAll(bad)
 				w.pass(5 * time.Minute)
 				w.leave(healthy.Name)
@@ -100,5 +96,113 @@ func TestLookUpInOneProjectDelaysNoOther(t *testing.T) {
 		healthy.Spec.ProviderID = ""
 		w.join(healthy)
 		w.readyWithin(20*time.Second, "healthy")
+	})
+}
+
+func firstFault(hooks ...func(fakegce.Request) *fakegce.Fault) func(fakegce.Request) *fakegce.Fault {
+	return func(r fakegce.Request) *fakegce.Fault {
+		for _, hook := range hooks {
+			if fault := hook(r); fault != nil {
+				return fault
+			}
+		}
+		return nil
+	}
+}
+
+func onlyOnce(hook func(fakegce.Request) *fakegce.Fault) func(fakegce.Request) *fakegce.Fault {
+	var spent atomic.Bool
+	return func(r fakegce.Request) *fakegce.Fault {
+		if fault := hook(r); fault != nil && !spent.Swap(true) {
+			return fault
+		}
+		return nil
+	}
+}
+
+func TestRepairIsTheProbeOfAGateThatSickRoutesKeepShut(t *testing.T) {
+	for name, err := range map[string]*fakegce.Error{"503": fakegce.BackendError(), "denied": fakegce.PermissionDenied("compute.instances.use", "some-vm")} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *world) {
+				working := w.inherit(0, 1)[0]
+				w.settle()
+				sick := w.recruits(100, 400)
+				w.setFault(onRoutes(fakegce.Fault{Err: err}, fakegce.RoutesInsert, sick...))
+				w.joinAll(sick)
+				w.pass(time.Minute)
+				w.deleteAs(operator, working.stockRoute().Name)
+				w.pass(6 * time.Second)
+				w.within(time.Minute, "the working Node has its route back", func() bool { return w.finishedRoutes() == 1 })
+			})
+		})
+	}
+}
+
+func TestOneStrayFaultPutsNoNodeBehindFailingCleanUp(t *testing.T) {
+	simulate(t, func(w *world) {
+		old := w.inherit(100, 400)
+		w.settle()
+		healthy := w.node(0)
+		unavailable := fakegce.Fault{Err: fakegce.BackendError()}
+		w.setFault(firstFault(onRoutes(unavailable, fakegce.RoutesDelete, old...), onlyOnce(onRoutes(unavailable, fakegce.RoutesInsert, healthy))))
+		for _, node := range old {
+			w.leave(node.Name)
+		}
+		w.pass(30 * time.Second)
+		w.join(healthy)
+		w.within(40*time.Second, "the healthy Node is ready", func() bool { return w.ready(healthy.Name) })
+	})
+}
+
+func TestOneStrayFaultPutsNoAuditBehindThoseOfSickRoutes(t *testing.T) {
+	for _, getsFail := range []bool{true, false} {
+		t.Run(fmt.Sprint("gets fail: ", getsFail), func(t *testing.T) {
+			simulate(t, func(w *world) {
+				w.settle()
+				bad, healthy := w.recruits(100, 160), w.node(0)
+				if !getsFail {
+					bad = slices.Concat(bad, w.recruits(160, 500))
+				}
+				notReady := fakegce.Fault{Err: fakegce.NotReady("projects/test-project/global/routes/that-route")}
+				hooks := []func(fakegce.Request) *fakegce.Fault{onRoutes(notReady, fakegce.RoutesInsert, bad...), onlyOnce(onRoutes(notReady, fakegce.RoutesInsert, healthy))}
+				if getsFail {
+					hooks = append(hooks, onRoutes(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesGet, bad...))
+				}
+				w.setFault(firstFault(hooks...))
+				w.joinAll(bad)
+				w.pass(5 * time.Minute)
+				w.join(healthy)
+				w.within(time.Minute, "the healthy Node is ready", func() bool { return w.ready(healthy.Name) })
+			})
+		})
+	}
+}
+
+func TestUnansweredWritesDoNotKeepEverySlotBehindAGate(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.settle()
+		sick := w.recruits(100, 300)
+		w.setFault(onRoutes(fakegce.Fault{Hang: true}, fakegce.RoutesInsert, sick...))
+		w.joinAll(sick)
+		w.pass(2 * time.Minute)
+		w.joinNodes(0, 1)
+		w.within(time.Minute, "the healthy Node is ready", func() bool { return w.ready("node-0") })
+	})
+}
+
+func TestReplaysOfCleanUpLeaveSlotsFree(t *testing.T) {
+	simulate(t, func(w *world) {
+		old := w.inherit(1000, 1600)
+		w.settle()
+		w.setFault(fakegce.Always(fakegce.Fault{Hang: true}, fakegce.RoutesDelete))
+		for _, node := range old {
+			w.leave(node.Name)
+		}
+		for i := range 20 {
+			w.pass(13 * time.Second)
+			between(w, "slots that clean-up holds", w.metric("routepace_slots_in_use"), 0, 190)
+			w.joinNodes(i, i+1)
+			w.readyWithin(time.Minute, nodeName(i))
+		}
 	})
 }

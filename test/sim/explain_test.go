@@ -2,7 +2,9 @@ package sim
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"regexp"
+	"sync"
 	"testing"
 	"time"
 
@@ -339,5 +341,25 @@ func TestProgressLineWhileOnlyCleanUpIsDenied(t *testing.T) {
 		if line := w.lastProgressLine(); !containsAll(line, "our write budget") {
 			w.t.Errorf("the progress line: %s", line)
 		}
+	})
+}
+
+func TestOutageInTwoWordingsIsToldOnce(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.settle()
+		var mu sync.Mutex
+		dice := rand.New(rand.NewPCG(1, 2))
+		w.setFault(func(r fakegce.Request) *fakegce.Fault {
+			if r.Method != fakegce.RoutesInsert {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			return &fakegce.Fault{Err: []*fakegce.Error{fakegce.BackendError(), fakegce.InternalError()}[dice.IntN(2)]}
+		})
+		w.joinNodes(0, 300)
+		w.pass(10 * time.Minute)
+		equal(w, "lines", len(w.logged("fails every write; holding")), 1)
+		between(w, "patches of 300 Nodes", w.patches(), 300, 4*300)
 	})
 }

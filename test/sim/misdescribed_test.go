@@ -257,3 +257,21 @@ func TestNodeOfADistributionIsLookedUpAgain(t *testing.T) {
 		})
 	})
 }
+
+func TestLookUpThatFailedUnderDistrustIsMadeAgain(t *testing.T) {
+	simulate(t, func(w *world) {
+		node := w.node(0).markedReady().inTheWrongZone()
+		w.cloud.PutRoute(node.stockRoute())
+		w.join(node)
+		w.pass(time.Minute)
+		w.setFault(fakegce.Always(faults["503"], fakegce.InstancesAggregatedList))
+		w.start()
+		w.pass(time.Minute)
+		w.deleteAs(operator, node.stockRoute().Name)
+		w.pass(time.Minute)
+		w.setFault(nil)
+		w.within(90*time.Second, "the Node has its route back", func() bool {
+			return w.finishedRoutes() == 1 && w.cloud.Routes()[0].NextHopVM == node.truth.vm.Ref()
+		})
+	})
+}

@@ -101,7 +101,7 @@ func (s *Set) Question(n *Node, now time.Time) {
 	switch l := &n.lookup; {
 	case l.succeeded(), l.trust == questioned, n.described.Unresolved != nil:
 	case l.trust == distrusted:
-		l.trust = questioned
+		*l = lookup{trust: questioned} // the last answer may have been a passing fault
 		s.respecify(n, now)
 	default:
 		l.trust = questioned

@@ -69,7 +69,7 @@ func (p *Policy) close(which Gate, t *Ticket, err *cloud.Error, at Stage, now ti
 		g.episode++
 		g.probes, g.closed, g.nextProbe = 0, now, now.Add(g.probe.Delay(1))
 	}
-	if g.stage = at; g.reason.saw(err, t.route) {
+	if g.stage = at; g.reason.saw(err, t.route, p.config.wordsLast(), now) {
 		p.effects = append(p.effects, Effect{Gate: which, Closed: err})
 	}
 }

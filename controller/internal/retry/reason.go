@@ -2,24 +2,30 @@ package retry
 
 import (
 	"strings"
+	"time"
 
 	"github.com/routepace/routepace/cloud"
 )
 
 // reason is the error that people are told of. Each change costs a patch of every Node
-// that waits, and many errors differ only by a route's name or an identifier. So it
-// changes with the kind, or once other words have come twice in a row.
+// that waits, and errors differ by a route's name, an identifier or the server that
+// answers. So it changes with the kind, or once other words have taken its place for good.
 type reason struct {
-	told            *cloud.Error
-	words, lastSeen string
+	told *cloud.Error
+	// words are those of told, and were last seen at seenAt.
+	words, lastWords string
+	seenAt           time.Time
 }
 
 // saw reports whether the reason has changed.
-func (r *reason) saw(err *cloud.Error, about cloud.Route) bool {
+func (r *reason) saw(err *cloud.Error, about cloud.Route, lasts time.Duration, now time.Time) bool {
 	words := string(err.Kind) + strings.ReplaceAll(err.Error(), about.Name, "")
-	changed := r.words == "" || r.told.Kind != err.Kind || words != r.words && words == r.lastSeen
-	if r.lastSeen = words; changed {
+	changed := r.words == "" || r.told.Kind != err.Kind || words != r.words && words == r.lastWords && now.Sub(r.seenAt) >= lasts
+	if r.lastWords = words; changed {
 		r.told, r.words = err, words
+	}
+	if words == r.words {
+		r.seenAt = now
 	}
 	return changed
 }

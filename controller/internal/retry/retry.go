@@ -35,6 +35,9 @@ type Config struct {
 	RouteQuotaProbe, OutageNotice   time.Duration
 }
 
+// wordsLast is long enough for a route at its longest delay to fail twice.
+func (c Config) wordsLast() time.Duration { return 2 * c.Retry.Max }
+
 // Asked returns the pause that an error asks for, capped so that one absurd value
 // cannot stop work for good.
 func (c Config) Asked(err error) time.Duration {
@@ -268,7 +271,7 @@ func (p *Policy) Failed(t *Ticket, err *cloud.Error, at Stage, now time.Time) {
 	s.failures++
 	s.retryAt = now.Add(delay)
 	if s.failures > 1 || !Routine(err) {
-		s.reason.saw(err, t.route)
+		s.reason.saw(err, t.route, p.config.wordsLast(), now)
 	}
 }
 
@@ -306,8 +309,10 @@ func (p *Policy) Overdue(action cloud.Action, route cloud.Route, err *cloud.Erro
 	p.setbackFor(action, route).reason = reason{told: err}
 }
 
-// Failing reports whether the last write of a name has failed.
-func (p *Policy) Failing(name string) bool { return p.setbacks[name] != nil }
+// Failing reports whether the write of a name has failed more than once.
+func (p *Policy) Failing(name string) bool {
+	return p.setbacks[name] != nil && p.setbacks[name].failures > 1
+}
 
 // Setback is what is known of the failures of one write.
 type Setback struct {

@@ -159,15 +159,15 @@ func TestReasonChangesOnlyForGood(t *testing.T) {
 		messages []string
 		want     string
 	}{
-		"the route's name":   {[]string{"no ROUTE", "no ROUTE", "no ROUTE"}, "no route-0"},
-		"an identifier":      {[]string{"code a", "code b", "code c"}, "code a"},
-		"other words, once":  {[]string{"scopes", "role", "scopes"}, "scopes"},
-		"other words, twice": {[]string{"scopes", "role for ROUTE", "role for ROUTE"}, "role for route-2"},
+		"the route's name":      {[]string{"no ROUTE", "no ROUTE", "no ROUTE"}, "no route-0"},
+		"an identifier":         {[]string{"code a", "code b", "code c", "code d"}, "code a"},
+		"other words, mixed in": {[]string{"scopes", "role", "role", "scopes", "role", "role"}, "scopes"},
+		"other words, for good": {[]string{"scopes", "role for ROUTE", "role for ROUTE", "role for ROUTE"}, "role for route-3"},
 	} {
 		var r reason
 		for i, message := range test.messages {
 			about := cloud.Route{Name: fmt.Sprint("route-", i)}
-			r.saw(&cloud.Error{Kind: cloud.Denied, Message: strings.ReplaceAll(message, "ROUTE", about.Name)}, about)
+			r.saw(&cloud.Error{Kind: cloud.Denied, Message: strings.ReplaceAll(message, "ROUTE", about.Name)}, about, 3*time.Minute, start.Add(time.Duration(i)*time.Minute))
 		}
 		if r.told.Message != test.want {
 			t.Errorf("%s: %q is told, want %q", name, r.told.Message, test.want)

@@ -23,7 +23,7 @@ const (
 type Decision struct {
 	plan.Plan
 	// Replays holds the unanswered writes that are to be repeated.
-	Replays []cloud.Write
+	Replays []plan.Step
 }
 
 // Write returns the step that creates or deletes the route of a name.
@@ -204,13 +204,14 @@ func (t *Table) learn(d *Decision, entries []*entry, now time.Time) {
 		}
 	}
 	for _, step := range d.Steps {
-		if step.Verb == plan.Confirm && !t.entries[step.Route.Name].proof.asked {
+		if (step.Verb == plan.Confirm || step.Verb == plan.Hold) && !t.entries[step.Route.Name].proof.asked {
 			t.sweepDue = now
 		}
 	}
 	for _, e := range entries {
 		if e.phase == Unanswered {
-			d.Replays = append(d.Replays, cloud.Write{Action: e.action, Route: e.Route})
+			step, _ := d.Write(e.Name) // which says who waits for a delete
+			d.Replays = append(d.Replays, plan.Step{Verb: plan.Verb(e.action), Route: e.Route, Node: step.Node})
 		}
 	}
 }

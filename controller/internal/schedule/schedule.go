@@ -31,15 +31,25 @@ const (
 	Clear
 	// Cleanup holds deletes that nobody waits for.
 	Cleanup
-	// Replay holds writes of unknown outcome, which may have a slot already.
-	Replay
 	laneCount
 )
 
-// Queue is a lane's first attempts, or its retries.
+// Attempt says whether a write has been tried.
+type Attempt int
+
+// The attempts.
+const (
+	First Attempt = iota
+	Retry
+	// Replay is for a write of unknown outcome, which may have a slot already.
+	Replay
+	attemptCount
+)
+
+// Queue is a lane's attempts of one kind.
 type Queue struct {
-	Lane  Lane
-	Retry bool
+	Lane    Lane
+	Attempt Attempt
 }
 
 // Job names a route that may need a write.
@@ -51,13 +61,13 @@ type Job struct {
 
 type queued struct {
 	Job
-	place int // in order of arrival, across queues
+	place int // in order of arrival, across queues; zero if urgent
 }
 
 // Backlog holds the jobs that wait their turn, each route at most once. The zero
 // value is empty.
 type Backlog struct {
-	queues   [laneCount][2]list.List
+	queues   [laneCount][attemptCount]list.List
 	byName   map[string]*list.Element
 	arrivals int
 	// latestStarted is the place of each lane's newest job to have begun.
@@ -66,12 +76,7 @@ type Backlog struct {
 	sinceCleanup, sinceRetry int
 }
 
-func (b *Backlog) list(q Queue) *list.List {
-	if q.Retry {
-		return &b.queues[q.Lane][1]
-	}
-	return &b.queues[q.Lane][0]
-}
+func (b *Backlog) list(q Queue) *list.List { return &b.queues[q.Lane][q.Attempt] }
 
 // Push adds a job, which keeps its place if it has one. An urgent job goes first.
 func (b *Backlog) Push(job Job, urgent bool) {
@@ -108,14 +113,14 @@ func (b *Backlog) Start(job Job) {
 	if b.sinceCleanup++; job.Lane == Cleanup {
 		b.sinceCleanup = 0
 	}
-	if b.sinceRetry++; job.Retry || !b.hasRetries() {
+	if b.sinceRetry++; job.Attempt != First || !b.hasRetries() {
 		b.sinceRetry = 0
 	}
 }
 
 func (b *Backlog) hasRetries() bool {
 	for lane := range laneCount {
-		if b.list(Queue{lane, true}).Len() > 0 {
+		if b.queues[lane][Retry].Len()+b.queues[lane][Replay].Len() > 0 {
 			return true
 		}
 	}
@@ -140,20 +145,23 @@ type Slots struct {
 	Kept func(name string) bool
 }
 
+// Free reports whether a lane can have one more.
+func (s Slots) Free(lane Lane) bool {
+	return s.InUse < s.Allowed && (lane != Cleanup || s.Cleaning < max(s.Allowed-max(s.Allowed/headroomShare, 1), 1))
+}
+
 // Candidates returns the next job of each queue that can have a slot, best first.
-// A lane that is gated takes routes that have not failed yet, in case the fault is
-// the others' own.
-func (b *Backlog) Candidates(slots Slots, gated func(Lane) bool) []Job {
+func (b *Backlog) Candidates(slots Slots, gated func(Queue) bool) []Job {
 	var heads []queued
 	for lane := range laneCount {
-		for i := range b.queues[lane] {
-			if head, ok := next(&b.queues[lane][i], lane, slots); ok {
-				heads = append(heads, head)
+		for attempt := range attemptCount {
+			if head := b.next(Queue{lane, attempt}, slots); head != nil {
+				heads = append(heads, head.Value.(queued))
 			}
 		}
 	}
 	slices.SortFunc(heads, func(x, y queued) int {
-		return cmp.Or(cmp.Compare(b.rank(x.Queue, slots, gated(x.Lane)), b.rank(y.Queue, slots, gated(y.Lane))), cmp.Compare(x.place, y.place))
+		return cmp.Or(cmp.Compare(b.rank(x.Queue, slots, gated(x.Queue)), b.rank(y.Queue, slots, gated(y.Queue))), cmp.Compare(x.place, y.place))
 	})
 	jobs := make([]Job, len(heads))
 	for i, head := range heads {
@@ -162,54 +170,51 @@ func (b *Backlog) Candidates(slots Slots, gated func(Lane) bool) []Job {
 	return jobs
 }
 
-func next(jobs *list.List, lane Lane, slots Slots) (queued, bool) {
-	element := jobs.Front()
+func (b *Backlog) next(q Queue, slots Slots) *list.Element {
+	element := b.list(q).Front()
 	switch {
-	case slots.InUse >= slots.Allowed && lane != Replay:
-		element = nil
-	case slots.InUse >= slots.Allowed:
+	case slots.Free(q.Lane):
+	case q.Attempt != Replay:
+		return nil
+	default:
 		for element != nil && !slots.Kept(element.Value.(queued).Name) {
 			element = element.Next()
 		}
-	case lane == Cleanup && slots.Cleaning >= max(slots.Allowed-max(slots.Allowed/headroomShare, 1), 1):
-		element = nil
 	}
-	if element == nil {
-		return queued{}, false
-	}
-	return element.Value.(queued), true
+	return element
 }
 
 // Probe returns the job with which a queue tries a closed gate, after so many tries.
-// Every other one is the newest, if that has come since the last such. The rest are
-// spread over the line, so that no run of bad routes can keep the gate shut.
+// An urgent job and a newcomer take turns. Without them the tries are spread over the
+// line, so that no run of bad routes can keep the gate shut.
 func (b *Backlog) Probe(q Queue, tries int) Job {
 	jobs := b.list(q)
-	if newest := jobs.Back().Value.(queued); tries%2 == 1 && newest.place > b.latestStarted[q.Lane] {
+	element := jobs.Front()
+	switch front, newest := element.Value.(queued), jobs.Back().Value.(queued); {
+	case tries%2 == 0 && front.place == 0:
+		return front.Job
+	case tries%2 == 1 && newest.place > b.latestStarted[q.Lane]:
 		return newest.Job
 	}
 	_, part := math.Modf(float64(tries) * math.Phi) // these steps leave the least gaps
-	element := jobs.Front()
 	for range int(part * float64(jobs.Len())) {
 		element = element.Next()
 	}
 	return element.Value.(queued).Job
 }
 
-// rank puts waiting Nodes before clean-up, and first attempts before retries, but
-// for the share of each.
+// rank puts waiting Nodes before clean-up, and first attempts before retries, but for
+// the share of each. Retries have none at a closed gate, whose fault may be their own.
 func (b *Backlog) rank(q Queue, slots Slots, gated bool) int {
 	const owed, first, second, last = 0, 1, 2, 3
-	switch {
-	case gated && q.Retry:
-		return last
-	case q.Lane == Cleanup && !gated && b.sinceCleanup >= cleanupShare-1 && slots.Cleaning < max(slots.Allowed/cleanupShare, 1) && !q.Retry:
+	switch tried := q.Attempt != First; {
+	case q.Lane == Cleanup && (gated || !tried) && b.sinceCleanup >= cleanupShare-1 && slots.Cleaning < max(slots.Allowed/cleanupShare, 1):
 		return owed
-	case q.Retry && b.sinceRetry >= retryShare-1:
+	case tried && !gated && b.sinceRetry >= retryShare-1:
 		return owed
-	case q.Lane == Cleanup && q.Retry:
+	case q.Lane == Cleanup && (gated || tried):
 		return last
-	case q.Lane == Cleanup, q.Retry:
+	case q.Lane == Cleanup, tried:
 		return second
 	}
 	return first

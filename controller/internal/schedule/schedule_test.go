@@ -10,7 +10,7 @@ import (
 var plenty = Slots{Allowed: 200}
 
 // queues names each by the letter that its jobs' names begin with.
-var queues = map[rune]Queue{'c': {Lane: Create}, 'd': {Lane: Clear}, 'u': {Lane: Cleanup}, 'r': {Create, true}, 'p': {Replay, true}}
+var queues = map[rune]Queue{'c': {Lane: Create}, 'd': {Lane: Clear}, 'u': {Lane: Cleanup}, 'r': {Create, Retry}, 'p': {Create, Replay}, 'x': {Cleanup, Replay}}
 
 func backlogOf(letters string) *Backlog {
 	b := &Backlog{}
@@ -20,7 +20,7 @@ func backlogOf(letters string) *Backlog {
 	return b
 }
 
-func all(gated bool) func(Lane) bool { return func(Lane) bool { return gated } }
+func all(gated bool) func(Queue) bool { return func(Queue) bool { return gated } }
 
 func drain(b *Backlog, slots Slots, gated bool) (order string) {
 	for jobs := b.Candidates(slots, all(gated)); len(jobs) > 0; jobs = b.Candidates(slots, all(gated)) {
@@ -44,7 +44,9 @@ func TestOrder(t *testing.T) {
 		"first attempts go before retries":      {"rprcc", "ccrpr", plenty, false},
 		"retries get every tenth write":         {"rr" + strings.Repeat("c", 12), "cccccccccrcccr", plenty, false},
 		"only a replay has a slot of its own":   {"cppu", "p", Slots{Allowed: 2, InUse: 2, Kept: kept}, false},
-		"an outage is probed with fresh routes": {"pruc", "cupr", plenty, true},
+		"an outage is probed with fresh routes": {"prc", "cpr", plenty, true},
+		"and with clean-up only in its turn":    {"uuxpppp", "pppupux", plenty, true},
+		"clean-up's replays leave as many":      {"xc", "c", Slots{Allowed: 200, InUse: 190, Cleaning: 190, Kept: kept}, false},
 	} {
 		if got := drain(backlogOf(test.arrive), test.slots, test.gated); got != test.want {
 			t.Errorf("%s: %s went as %s, want %s", name, test.arrive, got, test.want)
@@ -88,13 +90,15 @@ func TestProbesFindGoodRoutesAnywhereInTheLine(t *testing.T) {
 		}
 	}
 	for joinsAt := range 4 {
-		b := backlogOf(strings.Repeat("c", jobs))
-		for tries := range joinsAt {
-			probe(b, tries)
-		}
-		b.Push(Job{Name: "newcomer"}, false)
-		if probe(b, joinsAt) != "newcomer" && probe(b, joinsAt+1) != "newcomer" {
-			t.Errorf("two probes miss a job that joins after %d", joinsAt)
+		for _, urgent := range []bool{false, true} {
+			b := backlogOf(strings.Repeat("c", jobs))
+			for tries := range joinsAt {
+				probe(b, tries)
+			}
+			b.Push(Job{Name: "newcomer"}, urgent)
+			if probe(b, joinsAt) != "newcomer" && probe(b, joinsAt+1) != "newcomer" {
+				t.Errorf("two probes miss a job that joins after %d, urgent: %v", joinsAt, urgent)
+			}
 		}
 	}
 }
