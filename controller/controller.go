@@ -22,6 +22,7 @@ import (
 	"github.com/routepace/routepace/controller/internal/report"
 	"github.com/routepace/routepace/controller/internal/retry"
 	"github.com/routepace/routepace/controller/internal/routetable"
+	"github.com/routepace/routepace/ratelimit"
 )
 
 // Controller is the route controller. It runs once.
@@ -65,6 +66,7 @@ func New(options Options) (*Controller, error) {
 		return nil, fmt.Errorf("the route controller's options: %w", err)
 	}
 	_, canLookUp := o.Provider.(cloud.VMFinder)
+	deletes := ratelimit.NewSemaphore(o.Limits.Config().MaxInFlight, o.Limits.Config().Pacing.SlotGrowth)
 	c := &Controller{
 		options: o,
 		metrics: report.NewMetrics(),
@@ -73,7 +75,7 @@ func New(options Options) (*Controller, error) {
 		nodes: nodestatus.New(nodestatus.Config{Rules: o.Rules, Target: o.Provider.Target, CanLookUp: canLookUp, DryRun: o.DryRun,
 			Retry: o.Retry, PatchRetry: o.Pacing.OutageProbe}),
 		retries:  retry.New(o.retries()),
-		writes:   writes{unanswered: map[string]*write{}, rehearsed: map[cloud.Route]bool{}},
+		writes:   writes{deletes: deletes, unanswered: map[string]*write{}, rehearsed: map[cloud.Route]bool{}},
 		sleepers: map[*sleeper]struct{}{},
 	}
 	c.surveying, c.beginSurveying = context.WithCancel(context.Background())
@@ -229,7 +231,7 @@ func (c *Controller) Drain(ctx context.Context) error {
 			return time.Time{}
 		}
 		// Right after the start, routed Nodes wait for a second look at the operations.
-		confirmedBy := c.reads.startedAt.Add(c.patience())
+		confirmedBy := c.reads.startedAt.Add(2 * c.options.Pacing.OperationLag)
 		for n := range c.nodes.Unready() {
 			if confirmedBy.After(now) && n.Worst().MayWork() {
 				return confirmedBy

@@ -9,6 +9,7 @@ import (
 	"github.com/routepace/routepace/cloud"
 	"github.com/routepace/routepace/controller/internal/schedule"
 	"github.com/routepace/routepace/controller/plan"
+	"github.com/routepace/routepace/ratelimit"
 )
 
 // writes holds those that are not done yet.
@@ -16,6 +17,9 @@ type writes struct {
 	backlog schedule.Backlog
 	// unanswered holds, by route name, those that wait to be replayed.
 	unanswered map[string]*write
+	// deletes counts those among the slots, since the cloud limits each kind of operation
+	// by itself. Any event, a progress line at the latest, shows that it has grown.
+	deletes *ratelimit.Semaphore
 	// cleaning counts the slots that clean-up holds, and unsent the writes that hold
 	// one and wait for a token: one at most.
 	cleaning, unsent int
@@ -49,6 +53,8 @@ func (c *Controller) nextJob(now time.Time) (_ schedule.Job, soonest time.Time) 
 	}
 	slots := schedule.Slots{Cleaning: w.cleaning, Kept: func(name string) bool { return w.unanswered[name] != nil && w.unanswered[name].hasSlot }}
 	slots.InUse, slots.Allowed, _ = c.options.Limits.Slots.Usage()
+	deleting, deletesAllowed, _ := w.deletes.Usage()
+	slots.NoDeletes = deleting >= deletesAllowed
 	probes := func(q schedule.Queue) (int, bool) {
 		return c.retries.Probes(actionOf(q.Lane), q.Attempt == schedule.Replay)
 	}
@@ -92,12 +98,10 @@ func (c *Controller) start(job schedule.Job, now time.Time) {
 		}
 	}
 	if !w.hasSlot {
-		if w.hasSlot = c.options.Limits.Slots.TryAcquire(); !w.hasSlot {
+		if !c.options.Limits.Slots.TryAcquire() {
 			return
 		}
-		if w.cleanup {
-			c.writes.cleaning++
-		}
+		c.tookSlot(w)
 	}
 	c.writes.backlog.Start(job)
 	c.writes.unsent++
@@ -130,6 +134,15 @@ func (c *Controller) releaseOldSlots(now time.Time) {
 	}
 }
 
+func (c *Controller) tookSlot(w *write) {
+	if w.hasSlot = true; w.cleanup {
+		c.writes.cleaning++
+	}
+	if w.Action == cloud.Delete {
+		c.writes.deletes.Occupy()
+	}
+}
+
 // releaseSlot may be called more than once.
 func (c *Controller) releaseSlot(w *write) {
 	if w == nil || !w.hasSlot {
@@ -137,6 +150,9 @@ func (c *Controller) releaseSlot(w *write) {
 	}
 	if w.hasSlot = false; w.cleanup {
 		c.writes.cleaning--
+	}
+	if w.Action == cloud.Delete {
+		c.writes.deletes.Release()
 	}
 	c.options.Limits.Slots.Release()
 }

@@ -28,9 +28,10 @@ func (c *Controller) snapshot(now time.Time) report.Snapshot {
 		Nodes: c.nodes.Counts(), States: c.nodes.States(), Readied: c.tally.readied, Written: c.tally.written,
 		Queued: c.writes.backlog.Len(), CreatesHeld: c.table.CreatesHeldUntil().After(now), HeldDeletes: c.table.Held(),
 		Buckets: map[ratelimit.Class]ratelimit.Status{}, Current: c.reads.current, LogUnbroken: c.reads.unbroken,
-		ListErr: c.reads.listErr, PatchErr: c.tally.patchErr, SweepErr: c.tally.sweepErr,
+		Blind: c.reads.blind, ListErr: c.reads.listErr, PatchErr: c.tally.patchErr, SweepErr: c.tally.sweepErr,
 	}
 	s.InUse, s.Allowed, s.Ceiling = c.options.Limits.Slots.Usage()
+	_, s.DeletesAllowed, _ = c.writes.deletes.Usage()
 	for _, class := range ratelimit.Classes() {
 		s.Buckets[class] = c.options.Limits.Status(class)
 	}

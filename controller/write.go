@@ -130,8 +130,12 @@ func (c *Controller) failed(a *attempt, err *cloud.Error, now time.Time) {
 	}
 	if err.Kind == cloud.TooManyOperations {
 		c.releaseSlot(a.write)
-		inUse, _, _ := c.options.Limits.Slots.Usage()
-		c.options.Limits.Slots.Shrink(inUse - c.writes.unsent)
+		slots := c.options.Limits.Slots
+		if a.Action == cloud.Delete {
+			slots = c.writes.deletes
+		}
+		inUse, _, _ := slots.Usage()
+		slots.Shrink(inUse - c.writes.unsent)
 	}
 	c.retries.Failed(a.ticket, err, a.stage, now)
 	// The Node hears of the failure now: an audit may come before the next plan.
@@ -152,8 +156,9 @@ func afterReplay(kind cloud.Kind, at retry.Stage) cloud.Effect {
 // counts it, so it takes a slot, unless it may well be another cluster's.
 func (c *Controller) follow(route cloud.Route, op cloud.Operation, now time.Time) {
 	w := &write{Write: cloud.Write{Action: op.Action, Route: route}, step: plan.Step{Route: route, Reason: "its operation was found running"}}
-	if w.hasSlot = route.Range.IsValid() || c.table.CreatesHeldUntil().After(now); w.hasSlot {
+	if route.Range.IsValid() || c.table.CreatesHeldUntil().After(now) {
 		c.options.Limits.Slots.Occupy()
+		c.tookSlot(w)
 	}
 	c.run.spawn(func(ctx context.Context) {
 		stopWatching := c.watch(w)

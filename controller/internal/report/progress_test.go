@@ -16,7 +16,7 @@ import (
 // busy is a controller that waits for fifty operations.
 func busy() Snapshot {
 	return Snapshot{
-		Now: time.Unix(1e9, 0), Started: true, NodesSynced: true, InUse: 50, Allowed: 200, Ceiling: 200,
+		Now: time.Unix(1e9, 0), Started: true, NodesSynced: true, InUse: 50, Allowed: 200, Ceiling: 200, DeletesAllowed: 200,
 		Nodes: nodestatus.Counts{All: 50, Unready: 50}, States: map[nodestatus.State]int{nodestatus.Waiting: 50},
 		Buckets: map[ratelimit.Class]ratelimit.Status{},
 	}
@@ -34,11 +34,13 @@ func TestBottleneck(t *testing.T) {
 		"our read budget: --route-read-qps is 4":   waitFor(ratelimit.Read, 4),
 		"our write budget: --route-write-qps is 4": waitFor(ratelimit.Write, 4),
 		"the cloud's rate quota: we write 2 times a second, though --route-write-qps is 4: the project's limit": waitFor(ratelimit.Write, 2),
-		"the slots: --route-max-in-flight is 200":       func(s *Snapshot) { s.Queued = 1 },
-		"the route quota: full":                         func(s *Snapshot) { s.Gates[retry.RouteQuota] = &cloud.Error{Message: "full"} },
-		"permissions: no":                               func(s *Snapshot) { s.Started, s.ListErr = false, &cloud.Error{Kind: cloud.Denied, Message: "no"} },
-		"the API server: waiting for the list of Nodes": func(s *Snapshot) { s.Started, s.NodesSynced = false, false },
-		"Nodes that need attention: a: overlaps":        func(s *Snapshot) { s.InUse, s.Faulty, s.Longest = 0, true, "a: overlaps" },
+		"the slots: --route-max-in-flight is 200":                                        func(s *Snapshot) { s.Queued = 1 },
+		"the slots: the cloud accepts about 7 deletes at once":                           func(s *Snapshot) { s.Queued, s.DeletesAllowed = 1, 7 },
+		"the cloud's operations: 50 have not been seen to end, and cannot be listed: no": func(s *Snapshot) { s.Blind = &cloud.Error{Message: "no"} },
+		"the route quota: full":                                                          func(s *Snapshot) { s.Gates[retry.RouteQuota] = &cloud.Error{Message: "full"} },
+		"permissions: no":                                                                func(s *Snapshot) { s.Started, s.ListErr = false, &cloud.Error{Kind: cloud.Denied, Message: "no"} },
+		"the API server: waiting for the list of Nodes":                                  func(s *Snapshot) { s.Started, s.NodesSynced = false, false },
+		"Nodes that need attention: a: overlaps":                                         func(s *Snapshot) { s.InUse, s.Faulty, s.Longest = 0, true, "a: overlaps" },
 	} {
 		s := busy()
 		if change(&s); string(s.Bottleneck().Limit)+": "+s.Bottleneck().Detail != want {

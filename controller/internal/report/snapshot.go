@@ -38,12 +38,13 @@ type Snapshot struct {
 
 	Buckets                 map[ratelimit.Class]ratelimit.Status
 	InUse, Allowed, Ceiling int
+	DeletesAllowed          int
 	Quotas                  cloud.Quotas
 
 	// Current is when the table was last known to agree with the cloud.
-	Current                     time.Time
-	LogUnbroken                 bool
-	ListErr, PatchErr, SweepErr error
+	Current                            time.Time
+	LogUnbroken                        bool
+	Blind, ListErr, PatchErr, SweepErr error
 }
 
 // NewsSince returns the changes that have no line of their own in the log.
@@ -117,10 +118,14 @@ func (s Snapshot) Bottleneck() Bottleneck {
 		return Bottleneck{limitOperations, "an operation that was running at the start could be on any range", true}
 	case s.Queued > 0 && s.Allowed < s.Ceiling:
 		return Bottleneck{Limit: limitSlots, Detail: fmt.Sprintf("the cloud accepts about %d operations at once", s.Allowed)}
+	case s.Queued > 0 && s.InUse < s.Allowed && s.DeletesAllowed < s.Ceiling:
+		return Bottleneck{Limit: limitSlots, Detail: fmt.Sprintf("the cloud accepts about %d deletes at once", s.DeletesAllowed)}
 	case s.Queued > 0:
 		return Bottleneck{Limit: limitSlots, Detail: fmt.Sprintf("--route-max-in-flight is %d", s.Ceiling)}
 	case s.ReadyQueued > 0, s.InUse == 0 && s.Nodes.Unpatched > 0:
 		return Bottleneck{limitAPIServer, fmt.Sprintf("%d conditions are to be patched", s.Nodes.Unpatched), true}
+	case s.InUse > 0 && s.Blind != nil:
+		return Bottleneck{Limit: limitOperations, Detail: fmt.Sprintf("%d have not been seen to end, and cannot be listed: %v", s.InUse, s.Blind)}
 	case s.InUse > 0:
 		return Bottleneck{Limit: limitOperations, Detail: fmt.Sprintf("%d are running", s.InUse)}
 	case s.Faulty:

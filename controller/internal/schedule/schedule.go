@@ -141,13 +141,15 @@ type Slots struct {
 	InUse, Allowed int
 	// Cleaning counts those that clean-up holds.
 	Cleaning int
+	// NoDeletes is set while the cloud accepts no more of those.
+	NoDeletes bool
 	// Kept reports whether a replay has kept the slot of its last attempt.
 	Kept func(name string) bool
 }
 
 // Free reports whether a lane can have one more.
 func (s Slots) Free(lane Lane) bool {
-	return s.InUse < s.Allowed && (lane != Cleanup || s.Cleaning < max(s.Allowed-max(s.Allowed/headroomShare, 1), 1))
+	return s.InUse < s.Allowed && (lane == Create || !s.NoDeletes) && (lane != Cleanup || s.Cleaning < max(s.Allowed-max(s.Allowed/headroomShare, 1), 1))
 }
 
 // Candidates returns the next job of each queue that can have a slot, best first.
