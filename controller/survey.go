@@ -77,8 +77,13 @@ func (o observed) List(ctx context.Context) (cloud.Listing, error) {
 	return listing, err
 }
 
-// patience is how long the list of operations may hold anything up.
-func (c *Controller) patience() time.Duration { return 2 * c.options.Pacing.OperationLag }
+// patience is how long the list of operations may hold anything up. It is not to
+// blame for the time that a small budget needs to pay for it, after a few wait calls.
+func (c *Controller) patience() time.Duration {
+	const tokens = 12
+	paid := time.Duration(tokens / c.options.Limits.Status(ratelimit.Poll).Ceiling * float64(time.Second))
+	return max(2*c.options.Pacing.OperationLag, min(paid, c.options.Pacing.UnknownRangeHold))
+}
 
 // firstSurvey fills the table, and sets the brake before the first decision.
 func (c *Controller) firstSurvey(ctx context.Context) error {

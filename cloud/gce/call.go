@@ -61,7 +61,12 @@ func callIn[Reply any](ctx context.Context, p *Provider, project string, m metho
 	if err != nil {
 		err = p.failure(ctx, project, m, charge, err)
 	}
-	if charge.Admitted() && ctx.Err() == nil {
+	switch s := p.site.Load(); {
+	case !charge.Admitted() || ctx.Err() != nil:
+	case cloud.KindOf(err) == cloud.RateLimited && s != nil && !s.isNetworkProject(project):
+		// The buckets stand for the quotas of the network's project. Its caller backs off.
+		p.options.Limits.Finished(charge, ratelimit.Result(cloud.RateLimited))
+	default:
 		outcome.Report(p.options.Limits, charge, err)
 	}
 	return reply, err
@@ -79,6 +84,9 @@ func (p *Provider) failure(ctx context.Context, project string, m method, charge
 		return p.withRemedyIn(project, m, failure)
 	}
 	failure := &cloud.Error{Kind: cloud.Transient, Message: m.name + ": " + p.describe(err), Err: err}
+	if !charge.Admitted() && errors.Is(err, context.DeadlineExceeded) {
+		failure.Message = fmt.Sprintf("%s: still waiting for a token of --route-%s-qps", m.name, m.class)
+	}
 	network, _ := errors.AsType[*net.OpError](err)
 	if charge.Admitted() && (network == nil || network.Op != "dial") {
 		failure.Effect = cloud.Unanswered

@@ -104,10 +104,10 @@ type Provider struct {
 	tracker *tracker
 	quotas  quotas
 
-	site             atomic.Pointer[site] // set by Connect
-	unfiltered       atomic.Bool          // the cloud has refused to filter our lists
-	partialByDefault atomic.Bool          // the cloud has refused returnPartialSuccess
-	instancePages    atomic.Int64         // in the last whole list of VMs
+	site             atomic.Pointer[site]      // set by Connect
+	filterRefusedAt  atomic.Pointer[time.Time] // by the cloud, for a list of routes
+	partialByDefault atomic.Bool               // the cloud has refused returnPartialSuccess
+	instancePages    atomic.Int64              // in the last whole list of VMs
 }
 
 var (

@@ -23,6 +23,8 @@ const (
 	// One that it misses may be the only trace of a route that lists do not show yet.
 	recentPages      = 40
 	unfinishedFilter = `status != "DONE"`
+	// longestMinutes is the default of --route-operation-timeout.
+	longestMinutes = 30
 )
 
 func (p *Provider) operation(wire *compute.Operation, action cloud.Action, routeName string) cloud.Operation {
@@ -107,7 +109,7 @@ func (p *Provider) Operations(ctx context.Context) ([]cloud.Operation, error) {
 			return page.NextPageToken, nil
 		})
 		if filterRefused(err) {
-			err = nil
+			err = s.withoutFilter(ctx, err)
 		}
 	}
 	if err != nil {
@@ -142,6 +144,26 @@ func (s *recentSearch) collect(page *compute.OperationList) (fresh bool) {
 		}
 	}
 	return fresh
+}
+
+// withoutFilter reads back as far as an operation can be running, or returns the
+// filter's refusal if that is too far.
+func (s *recentSearch) withoutFilter(ctx context.Context, refusal error) error {
+	query := operationsQuery{size: pageSize}
+	for range pendingPages {
+		page, err := s.provider.operationsPage(ctx, query, nil)
+		if err != nil {
+			return err
+		}
+		s.collect(page)
+		old := func(wire *compute.Operation) bool {
+			return s.now.Sub(parseTime(wire.InsertTime)) > longestMinutes*s.provider.options.Pacing.RecentOperation
+		}
+		if query.token = page.NextPageToken; query.token == "" || slices.ContainsFunc(page.Items, old) {
+			return nil
+		}
+	}
+	return refusal
 }
 
 // operationsQuery asks for the newest first, unless it has a filter: the API

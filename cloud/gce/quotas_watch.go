@@ -125,16 +125,14 @@ func (p *Provider) usageFailure(quota capacity.Quota, err error) *cloud.Error {
 	return p.withRemedy(quotaMetricsGet, failure)
 }
 
-// networkID returns a function that asks for the network's ID until it gets an answer.
+// networkID returns a function that asks for the network's ID until it gets it.
 func (p *Provider) networkID(ctx context.Context) func() (string, error) {
 	var id string
-	var err error
 	return func() (string, error) {
-		if id != "" || err != nil && !mayPass(err) {
-			return id, err
+		if id != "" {
+			return id, nil
 		}
-		var network *compute.Network
-		network, err = call(ctx, p, networksGet, nil, func(ctx context.Context) (*compute.Network, error) {
+		network, err := call(ctx, p, networksGet, nil, func(ctx context.Context) (*compute.Network, error) {
 			s := p.site.Load()
 			return p.service.Networks.Get(s.NetworkProject, s.Network).Fields("id").Context(ctx).Do()
 		})
@@ -189,7 +187,7 @@ func (c census) due(now time.Time, minute time.Duration, changes ...time.Time) b
 // countRoutes spares itself the pages of the cluster's own routes, if asked to.
 func (p *Provider) countRoutes(ctx context.Context, othersOnly bool) (census, error) {
 	var filter string
-	if othersOnly && !p.unfiltered.Load() {
+	if othersOnly && p.mayFilter() {
 		filter = "name ne " + regexp.QuoteMeta(p.prefix) + "-[0-9a-f]{8}-[-0-9a-f]{27}"
 	}
 	c := census{at: time.Now()}

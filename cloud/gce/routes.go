@@ -33,7 +33,8 @@ func (p *Provider) list(ctx context.Context) (cloud.Listing, error) {
 	}
 	// The filter spares a small cluster the pages of its large neighbours. It has
 	// a small quota of its own in very large projects, so we can do without.
-	if !p.unfiltered.Load() {
+	filtered := p.mayFilter()
+	if filtered {
 		err := p.eachRoute(ctx, routeFields, "name eq "+regexp.QuoteMeta(p.prefix)+"-.*", collect)
 		if !filterRefused(err) {
 			return listing, err
@@ -41,10 +42,15 @@ func (p *Provider) list(ctx context.Context) (cloud.Listing, error) {
 		listing = cloud.Listing{}
 	}
 	err := p.eachRoute(ctx, routeFields, "", collect)
-	if err == nil {
-		p.unfiltered.Store(true)
+	if err == nil && filtered {
+		p.filterRefusedAt.Store(new(time.Now()))
 	}
 	return listing, err
+}
+
+func (p *Provider) mayFilter() bool {
+	refused := p.filterRefusedAt.Load()
+	return refused == nil || time.Since(*refused) > time.Hour
 }
 
 // ForeignRoutes implements [cloud.Surveyor].

@@ -59,6 +59,7 @@ type pending struct {
 	buried   bool // older than the pages that we read
 	watched  bool // a wait call is open for it
 	troubled bool // its last wait call failed or returned early
+	stranded bool // that call failed, so the next read digs for it
 }
 
 func newTracker(provider *Provider) *tracker {
@@ -244,7 +245,8 @@ func (t *tracker) waitReturned(ctx context.Context, p *pending, pass ratelimit.P
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p.watched, p.troubled = false, result.early || result.err != nil
-	if result.err != nil && cloud.KindOf(result.err) != cloud.NotFound {
+	if p.stranded = result.err != nil && cloud.KindOf(result.err) != cloud.NotFound; p.stranded {
+		p.buried = false
 		if t.waitFailures++; t.waitFailures >= maxPollFailures && t.waitGate.Close(result.err) {
 			klog.FromContext(ctx).Error(result.err, "Cannot wait for operations; they are still running")
 		}

@@ -3,6 +3,7 @@ package gce
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	compute "google.golang.org/api/compute/v1"
@@ -187,7 +188,8 @@ func (t *tracker) takePage(pass *readPass, page *compute.OperationList, callerWa
 
 	older, likely := t.olderThan(pass.unseen, horizon, now)
 	// A page costs half as much as a wait call, but has to be read at every poll.
-	worthAPage := (likely > 1 || len(older) > crowd) && pass.pages < pendingPages
+	stranded := slices.ContainsFunc(older, func(p *pending) bool { return p.stranded })
+	worthAPage := (likely > 1 || len(older) > crowd || stranded) && pass.pages < pendingPages
 	if !last && (callerWantsMore || pass.log.WantsMore() || worthAPage) {
 		return true
 	}

@@ -80,17 +80,8 @@ func TestAuditsOfSickNodesDelayNoOther(t *testing.T) {
 func TestLookUpInOneProjectDelaysNoOther(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.shareVPC()
-		w.cloud.AddProject("other-project", 43)
-		w.setFault(func(r fakegce.Request) *fakegce.Fault {
-			if r.Method == fakegce.InstancesAggregatedList && r.Project == "other-project" {
-				return &fakegce.Fault{Err: fakegce.BackendError()}
-			}
-			return nil
-		})
 		w.settle()
-		sick := w.newNode(fakegce.VM{Project: "other-project", Name: "sick"}, podRange(0))
-		sick.Status.Addresses = append(sick.Status.Addresses, v1.NodeAddress{Type: v1.NodeInternalIP, Address: "192.168.0.9"})
-		w.join(sick)
+		w.joinFromASickProject(fakegce.BackendError())
 		w.pass(time.Minute)
 		healthy := w.newNode(fakegce.VM{Project: serviceProject, Name: "healthy"}, podRange(1))
 		healthy.Spec.ProviderID = ""
@@ -205,4 +196,47 @@ func TestReplaysOfCleanUpLeaveSlotsFree(t *testing.T) {
 			w.readyWithin(time.Minute, nodeName(i))
 		}
 	})
+}
+
+func TestLimitOnDeletesHoldsUpNoCreate(t *testing.T) {
+	simulate(t, func(w *world) {
+		old := w.inherit(1000, 1020)
+		w.settle()
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.TooManyOperations(fakegce.Delete)}, fakegce.RoutesDelete))
+		for _, node := range old {
+			w.leave(node.Name)
+		}
+		w.pass(time.Minute)
+		w.wantLogged("Routing nodes", "the cloud accepts about 0 deletes")
+		w.joinNodes(0, 200)
+		w.allReadyWithin(25 * time.Second)
+		between(w, "refusals", w.refusals(), 1, 50)
+		w.setFault(nil)
+		w.routesWithin(time.Minute, 200)
+	})
+}
+
+func TestAnotherProjectsQuotaIsNotTakenForOurs(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.shareVPC()
+		w.settle()
+		w.joinFromASickProject(fakegce.RateLimited(fakegce.GlobalReads, 20))
+		w.pass(65 * time.Second)
+		equal(w, "the ceiling of polls", w.metric("routepace_bucket_ceiling_qps", "poll"), 8)
+		between(w, "look-ups", w.lookUps(), 1, 15)
+	})
+}
+
+// joinFromASickProject adds a Node that needs a look-up in a project which refuses it.
+func (w *world) joinFromASickProject(refusal *fakegce.Error) {
+	w.cloud.AddProject("other-project", 43)
+	w.setFault(func(r fakegce.Request) *fakegce.Fault {
+		if r.Method == fakegce.InstancesAggregatedList && r.Project == "other-project" {
+			return &fakegce.Fault{Err: refusal}
+		}
+		return nil
+	})
+	sick := w.newNode(fakegce.VM{Project: "other-project", Name: "sick"}, podRange(0))
+	sick.Status.Addresses = append(sick.Status.Addresses, v1.NodeAddress{Type: v1.NodeInternalIP, Address: "192.168.0.9"})
+	w.join(sick)
 }

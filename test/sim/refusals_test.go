@@ -545,3 +545,16 @@ func TestRetryAfterAsADateGoesByTheCloudsClock(t *testing.T) {
 		})
 	}
 }
+
+func TestHiddenLimitOnDeletes(t *testing.T) {
+	simulate(t, func(w *world) {
+		old := w.inherit(0, 400)
+		w.cloud.Update(func(c *fakegce.Config) { c.Quotas.Operations = 20 })
+		w.settle()
+		for _, node := range old {
+			w.leave(node.Name)
+		}
+		w.routesWithin(140*time.Second, 0)
+		between(w, "refusals", w.refusals(), 1, 30)
+	})
+}
