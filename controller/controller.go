@@ -225,7 +225,7 @@ func (c *Controller) Ready() (missing error) {
 // that are due have been patched. Running operations are left to a successor.
 func (c *Controller) Drain(ctx context.Context) error {
 	var left int
-	drained := c.sleepUntil(ctx, nil, func(now time.Time) time.Time {
+	drained := c.sleepUntil(ctx, func(now time.Time) time.Time {
 		c.writes.draining, left = true, c.nodes.Counts().Unpatched
 		if c.reads.started() && !c.writes.stopped && (left > 0 || c.run.ranges.Len() > 0) {
 			return time.Time{}

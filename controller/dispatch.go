@@ -18,7 +18,7 @@ type writes struct {
 	// unanswered holds, by route name, those that wait to be replayed.
 	unanswered map[string]*write
 	// deletes counts those among the slots, since the cloud limits each kind of operation
-	// by itself. Any event, a progress line at the latest, shows that it has grown.
+	// by itself.
 	deletes *ratelimit.Semaphore
 	// cleaning counts the slots that clean-up holds, and unsent the writes that hold
 	// one and wait for a token: one at most.
@@ -35,7 +35,10 @@ func (c *Controller) dispatch(ctx context.Context) {
 		_, at := c.nextJob(now)
 		return at
 	}
-	for ctx.Err() == nil && c.sleepUntil(ctx, c.options.Limits.Slots.Changed(), due) {
+	for _, slots := range []*ratelimit.Semaphore{c.options.Limits.Slots, c.writes.deletes} {
+		c.run.spawn(func(ctx context.Context) { c.notice(ctx, slots.Changed) })
+	}
+	for ctx.Err() == nil && c.sleepUntil(ctx, due) {
 		c.do(func(now time.Time) {
 			if job, at := c.nextJob(now); at.Equal(now) {
 				c.start(job, now)
@@ -103,6 +106,7 @@ func (c *Controller) start(job schedule.Job, now time.Time) {
 		}
 		c.tookSlot(w)
 	}
+	w.keptUntil = time.Time{}
 	c.writes.backlog.Start(job)
 	c.writes.unsent++
 	a := &attempt{write: w, job: job, ticket: c.retries.Admit(w.Action, w.Route, job.Attempt == schedule.Replay, now)}
@@ -128,7 +132,7 @@ func (c *Controller) standing(job schedule.Job, now time.Time) (plan.Step, bool)
 // Behind a gate, their replays may be far off.
 func (c *Controller) releaseOldSlots(now time.Time) {
 	for _, w := range c.writes.unanswered {
-		if now.Sub(w.failedAt) >= c.options.Pacing.UnknownRangeHold {
+		if !w.keptUntil.IsZero() && !w.keptUntil.After(now) {
 			c.releaseSlot(w)
 		}
 	}

@@ -51,10 +51,10 @@ func (s *sleeper) rewind(now time.Time) {
 	}
 }
 
-// sleepUntil waits for the time that due returns, where zero is never, or until also
-// closes. Due runs with the lock after every event, so nobody has to wake the caller.
-// It reports false if ctx ends first.
-func (c *Controller) sleepUntil(ctx context.Context, also <-chan struct{}, due func(now time.Time) time.Time) bool {
+// sleepUntil waits for the time that due returns, where zero is never. Due runs with
+// the lock after every event, so nobody has to wake the caller. It reports false if
+// ctx ends first.
+func (c *Controller) sleepUntil(ctx context.Context, due func(now time.Time) time.Time) bool {
 	s := &sleeper{due: due, timer: time.NewTimer(longestDuration), ready: make(chan struct{}, 1)}
 	defer s.timer.Stop()
 	c.do(func(time.Time) { c.sleepers[s] = struct{}{} })
@@ -65,11 +65,22 @@ func (c *Controller) sleepUntil(ctx context.Context, also <-chan struct{}, due f
 	select {
 	case <-s.ready:
 	case <-s.timer.C:
-	case <-also:
 	case <-ctx.Done():
 		return false
 	}
 	return true
+}
+
+// notice makes an event of each change in something that changes by itself.
+func (c *Controller) notice(ctx context.Context, changed func() <-chan struct{}) {
+	for ctx.Err() == nil {
+		next := changed()
+		c.do(func(time.Time) {})
+		select {
+		case <-next:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // settle carries out effects until they have no more of their own.

@@ -12,7 +12,7 @@ import (
 func (c *Controller) lookUpVMs(ctx context.Context) {
 	finder, ok := c.options.Provider.(cloud.VMFinder)
 	var lastErr error
-	for ok && c.sleepUntil(ctx, nil, func(time.Time) time.Time { return c.nodes.LookupDue() }) && ratelimit.Sleep(ctx, c.options.Pacing.Gather) == nil {
+	for ok && c.sleepUntil(ctx, func(time.Time) time.Time { return c.nodes.LookupDue() }) && ratelimit.Sleep(ctx, c.options.Pacing.Gather) == nil {
 		c.retry(ctx, "Cannot look up the VMs of Nodes", &lastErr, func(ctx context.Context) error {
 			var asked []cloud.Node
 			if c.do(func(now time.Time) { asked = c.nodes.BeginLookups(now) }); len(asked) == 0 {

@@ -135,7 +135,7 @@ func (c *Controller) listDue(time.Time) time.Time {
 
 // listRoutes finds what has changed behind our back.
 func (c *Controller) listRoutes(ctx context.Context) {
-	for ctx.Err() == nil && c.sleepUntil(ctx, nil, c.listDue) && c.retryRead(ctx, c.reconcile) {
+	for ctx.Err() == nil && c.sleepUntil(ctx, c.listDue) && c.retryRead(ctx, c.reconcile) {
 		c.refreshOtherClusters(ctx)
 	}
 }

@@ -20,7 +20,7 @@ const liftBrake = "check --cluster-name, --kubeconfig and the network; if all is
 // sweepRoutes finds the proof for deletes that rest on the Node cache alone.
 func (c *Controller) sweepRoutes(ctx context.Context) {
 	// The first pause lets the planner get through a burst, so that one list serves all of it.
-	for c.sleepUntil(ctx, nil, func(time.Time) time.Time { return c.table.SweepDue() }) && ratelimit.Sleep(ctx, c.options.Pacing.Gather) == nil {
+	for c.sleepUntil(ctx, func(time.Time) time.Time { return c.table.SweepDue() }) && ratelimit.Sleep(ctx, c.options.Pacing.Gather) == nil {
 		c.retry(ctx, "Cannot list Nodes; deleting no route on the word of the cache", &c.tally.sweepErr, c.sweep)
 		_ = ratelimit.Sleep(ctx, c.options.Pacing.SweepGap)
 	}

@@ -29,7 +29,8 @@ type write struct {
 	step             plan.Step
 	cleanup, hasSlot bool
 	attempts         int
-	failedAt         time.Time
+	// keptUntil ends the hold on its slot between attempts, and is zero during one.
+	keptUntil time.Time
 }
 
 // attempt is one try at a write.
@@ -86,6 +87,7 @@ func (c *Controller) finish(ctx context.Context, a *attempt, err error) {
 			c.table.Succeeded(a.Route.Name, now)
 			c.retries.Passed(a.ticket, retry.InOperation, now)
 		}
+		a.keptUntil = now.Add(c.options.Pacing.UnknownRangeHold)
 		if c.writes.unanswered[a.Route.Name] != a.write || a.attempts >= attemptsWithSlot {
 			c.releaseSlot(a.write)
 		}
@@ -125,7 +127,7 @@ func (c *Controller) failed(a *attempt, err *cloud.Error, now time.Time) {
 			outcome.Effect = afterReplay(err.Kind, a.stage)
 		}
 		if c.table.Failed(a.Route.Name, &outcome, until, now); c.table.Phase(a.Route.Name) == routetable.Unanswered {
-			c.writes.unanswered[a.Route.Name], a.failedAt = a.write, now
+			c.writes.unanswered[a.Route.Name] = a.write
 		}
 	}
 	if err.Kind == cloud.TooManyOperations {

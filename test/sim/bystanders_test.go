@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/routepace/routepace/ratelimit"
 	"github.com/routepace/routepace/test/fakegce"
 )
 
@@ -181,6 +182,19 @@ func TestUnansweredWritesDoNotKeepEverySlotBehindAGate(t *testing.T) {
 	})
 }
 
+func TestReplayKeepsItsSlotWhileItWaitsForAToken(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.settings.Limits.Write = ratelimit.Budget{QPS: 0.01, Burst: 1}
+		w.settle()
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.BackendError()}, fakegce.RoutesInsert))
+		w.joinNodes(0, 1)
+		w.pass(time.Second)
+		w.setFault(nil)
+		w.allReadyWithin(130 * time.Second)
+		equal(w, "inserts", w.calls(fakegce.RoutesInsert), 2)
+	})
+}
+
 func TestReplaysOfCleanUpLeaveSlotsFree(t *testing.T) {
 	simulate(t, func(w *world) {
 		old := w.inherit(1000, 1600)
@@ -213,6 +227,17 @@ func TestLimitOnDeletesHoldsUpNoCreate(t *testing.T) {
 		between(w, "refusals", w.refusals(), 1, 50)
 		w.setFault(nil)
 		w.routesWithin(time.Minute, 200)
+	})
+}
+
+func TestDeleteGoesAsSoonAsItsSemaphoreHasGrown(t *testing.T) {
+	simulate(t, func(w *world) {
+		old := w.inherit(0, 10)
+		w.settle()
+		w.setFault(fakegce.Always(fakegce.Fault{Err: fakegce.TooManyOperations(fakegce.Delete)}, fakegce.RoutesDelete))
+		w.leave(old[0].Name)
+		w.pass(103 * time.Second)
+		between(w, "deletes, 5 s apart", w.calls(fakegce.RoutesDelete), 20, 21)
 	})
 }
 
